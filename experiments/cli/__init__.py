@@ -1,0 +1,1 @@
+"""The console commands `channel-gan` and `growth-ae`."""
