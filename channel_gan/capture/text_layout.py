@@ -1,0 +1,161 @@
+"""How a text table is laid out: its separator, decimal mark, title rows and header."""
+
+import csv
+import re
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+from channel_gan.capture.columns import quadrature_partners
+
+WHITESPACE = " "
+_SEPARATORS = ("\t", ";", "|", ",", WHITESPACE)
+_REAL = r"(?:(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+−]?\d+)?|nan|inf(?:inity)?)"
+NUMBER = re.compile(rf"\(?[-+−]?{_REAL}(?:\s*[-+−]\s*-?{_REAL}\s*\*?[ij]|[ij])?\)?", re.IGNORECASE)
+_CLOCK_TIME = re.compile(r"\d[\d./-]*[ T]?[\d:.,]*\s*(?:Z|[ap]m|[-+][\d:]+)?", re.IGNORECASE)
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_FRACTION = re.compile(r"0\d+(?:e[-+]?\d+)?|\d{11,}(?:e[-+]?\d+)?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """`first_row` is the index of the first line of samples. `numeric` says which columns hold numbers."""
+
+    separator: str
+    decimal: str
+    first_row: int
+    names: tuple[str, ...]
+    numeric: tuple[bool, ...]
+
+
+def split_line(line: str, separator: str) -> list[str]:
+    """A line's cells, without padding, quotes or the empty cells at its end."""
+    line = " ".join(line.split()) if separator == WHITESPACE else line
+    cells = [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
+
+
+def find_layout(path: Path, lines: list[str]) -> Layout:
+    """Work out the layout from a file's first lines, or raise ValueError where they can be read in two ways."""
+    filled = [line for line in lines if line.strip(' \t\r\n,;|"')]
+    sample = filled[len(filled) // 2 :][-40:]
+    separator = _find_separator(sample)
+    if separator is None:
+        raise ValueError(
+            f"{path} has no rows of numbers in its first {len(lines):,} lines. "
+            "Save it as CSV in UTF-8, one sample a row, without units or thousands separators in the cells."
+        )
+    layout, rows = _layout_with(separator, lines, sample)
+    if separator == "," and _commas_are_decimal(path, layout, rows, lines):
+        layout, rows = _layout_with(";", lines, sample)
+
+    cells = [cell for row in rows for cell, numeric in zip(row, layout.numeric, strict=False) if numeric]
+    marked = [cell for cell in cells if "," in cell or "." in cell]
+    whole = [cell for cell in cells if re.fullmatch(r"-\d{3}", cell)]
+    if marked and whole and all(map(_GROUPED.fullmatch, marked)):
+        raise ValueError(
+            f"{path}: '{marked[0]}' may have a decimal mark or a thousands separator. "
+            "Export it without thousands separators."
+        )
+    return layout
+
+
+def _pattern(cells: list[str]) -> tuple[bool, ...]:
+    return tuple(NUMBER.fullmatch(cell) is not None for cell in cells)
+
+
+def _usual_pattern(sample: list[str], separator: str) -> tuple[bool, ...]:
+    return Counter(_pattern(split_line(line, separator)) for line in sample).most_common(1)[0][0]
+
+
+def _find_separator(sample: list[str]) -> str | None:
+    """The first separator that leaves numbers, beside which there may be dates and labels but no pieces of numbers."""
+    if not sample:
+        return None
+    for separator in _SEPARATORS:
+        pattern = _usual_pattern(sample, separator)
+        cells = next(c for c in (split_line(line, separator) for line in sample) if _pattern(c) == pattern)
+        others = [cell for cell, numeric in zip(cells, pattern, strict=True) if not numeric]
+        is_clean = all(not re.match(r"[-+−(]?[\d.]", cell) or _is_clock_time(cell) for cell in others)
+        if len(pattern) > 1 and any(pattern) and is_clean:
+            return separator
+        if separator == "," and pattern == (True,):
+            return separator
+    return None
+
+
+def _is_clock_time(cell: str) -> bool:
+    return bool(_CLOCK_TIME.fullmatch(cell) and re.search(r"\d:\d|\d([-/.])\d+\1\d", cell))
+
+
+def _layout_with(separator: str, lines: list[str], sample: list[str]) -> tuple[Layout, list[list[str]]]:
+    """The layout under a known separator, and the first rows of samples."""
+    numeric = _usual_pattern(sample, separator)
+    rows = [(index, cells) for index, line in enumerate(lines) if (cells := split_line(line, separator))]
+    patterns = (_pattern(cells) == numeric for _, cells in rows)
+    run = first = 0
+    for position, fits in enumerate(patterns):
+        run = run + 1 if fits else 0
+        first = position + 1 - run if fits else first
+        if run == 8:
+            break
+    # Step back over damaged samples, so that they are reported and not skipped as titles.
+    leading = numeric.index(True)
+    while first and _may_be_sample(rows[first - 1][1], leading, len(numeric)):
+        first -= 1
+    if _is_numbered_header(rows[first:]):
+        first += 1
+
+    samples = [cells for _, cells in rows[first:]]
+    has_commas = any("," in cell for cells in samples for cell, n in zip(cells, numeric, strict=False) if n)
+    names = _header([lines[index] for index, _ in rows[:first]], separator, len(numeric))
+    return Layout(separator, "," if has_commas else ".", rows[first][0], names, numeric), samples
+
+
+def _may_be_sample(cells: list[str], leading: int, width: int) -> bool:
+    if len(cells) <= leading:
+        return False
+    is_missing = cells[leading].casefold() in ("", "na", "n/a", "#n/a", "null", "-")
+    return NUMBER.fullmatch(cells[leading]) is not None or (is_missing and len(cells) == width and any(_pattern(cells)))
+
+
+def _is_numbered_header(rows: list[tuple[int, list[str]]]) -> bool:
+    """Whether the first row is the 0,1,... that pandas writes for unnamed columns, above rows of fractions."""
+    labels = rows[0][1][1:] if rows[0][1][0] == "" else rows[0][1]
+    if len(rows) < 2 or labels != [str(number) for number in range(len(labels))]:
+        return False
+    return rows[0][1][0] == "" or (
+        len(labels) > 1 and all(not cell.lstrip("-").isdecimal() for _, cells in rows[1:50] for cell in cells)
+    )
+
+
+def _header(titles: list[str], separator: str, width: int) -> tuple[str, ...]:
+    """The column names: the last title row with a word for each column, or the one above it if that has I and Q."""
+    candidates = []
+    for line in titles[:-3:-1]:
+        cells = split_line(line.lstrip("#%! "), separator)
+        if len(cells) == width and all(cells[1:]) and not any(_pattern(cells)):
+            candidates.append(tuple(cells))
+        elif not candidates:
+            break
+    return next((names for names in candidates if quadrature_partners(names)), candidates[0] if candidates else ())
+
+
+def _commas_are_decimal(path: Path, layout: Layout, rows: list[list[str]], lines: list[str]) -> bool:
+    """Decide between two columns of integers and one of decimals, as in 12,5."""
+    if layout.names or len(layout.numeric) % 2 or not all(layout.numeric):
+        return False
+    seconds = [cell for row in rows for cell in row[1::2]]
+    if any("." in cell for row in rows for cell in row) or not all(cell[:1].isdecimal() for cell in seconds):
+        return False
+    is_decimal = any(map(_FRACTION.fullmatch, seconds)) or any(row[0] == "-0" for row in rows)
+    if len(layout.numeric) == 2 and is_decimal:
+        return True
+    if len(layout.numeric) > 2 and not is_decimal:
+        return False
+    raise ValueError(
+        f"{path}, line {layout.first_row + 1}: the commas in '{lines[layout.first_row].strip()[:60]}' may separate "
+        "columns or mark decimals. Add a header row such as I,Q, or export it with decimal points."
+    )
