@@ -1,0 +1,29 @@
+"""Analytic channels, in NumPy: `channel(x, rng)` draws y. Learners never see them, only their samples."""
+
+from channel_gan.channels.benchmark import PUBLISHED, BenchmarkAwgn, BlockFading, Rayleigh, Sspa
+from channel_gan.channels.memoryless import Memoryless
+from channel_gan.channels.qam import ComplexAwgn, NonlinearLink, bpsk, draw_symbols, square_qam
+from channel_gan.channels.scalar import Awgn, ChiSquared, Laplace, ScalarChannel, TwoMode, UniformFading
+from channel_gan.channels.time_varying import DopplerFading, PhaseNoise
+
+__all__ = [
+    "PUBLISHED",
+    "Awgn",
+    "BenchmarkAwgn",
+    "BlockFading",
+    "ChiSquared",
+    "ComplexAwgn",
+    "DopplerFading",
+    "Laplace",
+    "Memoryless",
+    "NonlinearLink",
+    "PhaseNoise",
+    "Rayleigh",
+    "ScalarChannel",
+    "Sspa",
+    "TwoMode",
+    "UniformFading",
+    "bpsk",
+    "draw_symbols",
+    "square_qam",
+]

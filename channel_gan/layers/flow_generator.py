@@ -1,0 +1,88 @@
+"""The generator of `method="flow"`: a mean, a drifting state and learned noise, each present only if it was found."""
+
+from typing import Any
+
+import numpy as np
+from keras import ops
+
+from channel_gan.layers.colour import Colour
+from channel_gan.layers.drift import SEED_WIDTH, Drift
+from channel_gan.layers.learned_noise import LearnedNoise
+from channel_gan.layers.mean_response import MeanResponse
+from channel_gan.layers.part import Part
+from channel_gan.layers.random_gains import RandomGains
+from channel_gan.layers.sampling import Tensor, register
+from channel_gan.layers.windows import crop, to_columns, to_sequences, window
+
+
+@register
+class FlowGenerator(Part):
+    """`y = drift(response(x)) + colour(gains(mixing @ shape(epsilon)))`, in standardised units.
+
+    x is (batch, n + 2 memory, width), already padded. The noise depends on `noise_reach` rows of x on each side.
+    """
+
+    def __init__(
+        self,
+        response: MeanResponse,
+        drift: Drift | None = None,
+        colour: Colour | None = None,
+        gains: RandomGains | None = None,
+        shape: LearnedNoise | None = None,
+        noise_reach: int = 0,
+        **kwargs: Any,
+    ) -> None:
+        parts = {"response": response, "drift": drift, "colour": colour, "gains": gains, "shape": shape}
+        super().__init__({**parts, "noise_reach": noise_reach}, **kwargs)
+        self.response, self.drift, self.colour, self.gains, self.shape = response, drift, colour, gains, shape
+        self.noise_reach = noise_reach
+        self.outputs = response.bias.shape[0]
+        self.memory = max(response.reach, noise_reach, drift.reach if drift else 0)
+        self.noise_memory = colour.length - 1 if colour else 0
+        self.noise_width = self.outputs + (SEED_WIDTH if drift else 0)
+        self.mixing = self.add_weight(shape=(self.outputs, self.outputs), initializer="identity", name="mixing")
+
+    def call(self, x: Tensor, noise: Tensor, phases: Tensor | None = None) -> Tensor:
+        """`phases` carries a drifting state into a later stretch of the same sequence."""
+        y = self.static(x)
+        conditions = self.conditions(x, y)
+        z = to_columns(noise[..., : self.outputs])
+        z = ops.matmul(self.mixing, self.shape(conditions, z) if self.shape else z)
+        z = to_sequences(self.gains(conditions, z) if self.gains else z, y)
+        if self.drift:
+            phases = self.starting_phases(noise) if phases is None else phases
+            y = self.drift(crop(x, self.memory - self.drift.reach), y, phases)
+        return y + (self.colour(z) if self.colour else z)
+
+    def starting_phases(self, noise: Tensor) -> Tensor:
+        assert self.drift
+        return self.drift.starting_phases(noise[:, 0, self.outputs :])
+
+    def static(self, x: Tensor) -> Tensor:
+        return self.response(crop(x, self.memory - self.response.reach))
+
+    def mean(self, x: Tensor) -> Tensor:
+        if not (self.drift and self.drift.common):
+            return self.static(x)
+        # A Gaussian log-gain raises the mean, and a Gaussian phase shrinks it.
+        variances = ops.sum(ops.square(self.drift.amplitudes[-2:]), axis=1) / 2
+        return self.static(x) * ops.exp((variances[0] - variances[1]) / 2)
+
+    def conditions(self, x: Tensor, static: Tensor) -> Tensor:
+        """What the noise may depend on, (conditions, batch n). With memory, the response sums up the far rows."""
+        near = window(crop(x, self.memory - self.noise_reach), self.noise_reach)
+        return to_columns(ops.concatenate([near, static], axis=-1) if self.response.reach else near)
+
+    def log_density(self, x: Tensor, innovations: Tensor) -> Tensor:
+        """Of the residual with its colour removed, (batch, n, outputs), as (batch, n, 1)."""
+        conditions = self.conditions(x, self.static(x))
+        z, log_scale = to_columns(innovations), 0.0
+        if self.gains:
+            z, log_scale = self.gains.invert(conditions, z)
+        z = ops.solve_triangular(self.mixing, z, lower=True)
+        log_scale = log_scale + ops.log(ops.diagonal(self.mixing))[:, None]
+        if self.shape:
+            z, log_derivative = self.shape.invert(self.shape.gather(ops.concatenate([conditions, z], axis=0)), z)
+            log_scale = log_scale + log_derivative
+        log_density = ops.sum(-0.5 * (z * z + float(np.log(2 * np.pi))) - log_scale, axis=0, keepdims=True)
+        return to_sequences(log_density, innovations)

@@ -1,0 +1,50 @@
+"""Many small networks, one for each output, that run as one batched matrix product."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from channel_gan.layers.part import Part
+from channel_gan.layers.sampling import Tensor
+
+NO_PARENT = -1
+
+
+def gather_parents(columns: Tensor, parents: np.ndarray) -> Tensor:
+    """Each network's own inputs: (c, ..., n) and (nets, p) indices to (nets, p, ..., n). NO_PARENT reads zero."""
+    gathered = ops.take(columns, np.maximum(parents, 0).astype("int32"), axis=0)
+    present = (parents != NO_PARENT).reshape(parents.shape + (1,) * (len(columns.shape) - 1))
+    return gathered if present.all() else gathered * present.astype("float32")
+
+
+class NetBank(Part):
+    """`nets` SiLU networks of the given layer `sizes`: (nets, sizes[0], n) to (nets, sizes[-1], n).
+
+    A kernel's last column is its bias. The last layer starts at zero.
+    """
+
+    def __init__(self, nets: int, sizes: Sequence[int], **kwargs: Any) -> None:
+        super().__init__({"nets": nets, "sizes": list(sizes)}, **kwargs)
+        self.kernels = [
+            self.add_weight(shape=(nets, outputs, inputs + 1), initializer="zeros", name=f"kernel_{index}")
+            for index, (inputs, outputs) in enumerate(pairwise(sizes))
+        ]
+
+    def randomise(self, rng: np.random.Generator) -> None:
+        for kernel in self.kernels[:-1]:
+            values = rng.normal(size=kernel.shape) * np.sqrt(2 / kernel.shape[-1])
+            values[..., -1] = rng.normal(size=kernel.shape[:-1]) / 2
+            kernel.assign(values)
+
+    def call(self, hidden: Tensor, nets: Sequence[int] | None = None) -> Tensor:
+        """`nets` picks the networks to run; the default is all."""
+        for index, kernel in enumerate(self.kernels):
+            kernel = ops.convert_to_tensor(kernel) if nets is None else ops.take(kernel, np.int32(nets), axis=0)
+            hidden = (
+                ops.matmul(kernel[..., :-1], keras.activations.silu(hidden) if index else hidden) + kernel[..., -1:]
+            )
+        return hidden

@@ -1,0 +1,70 @@
+"""Noise that multiplies: hidden gains, drawn for each row, that all outputs share."""
+
+from typing import Any
+
+import numpy as np
+from keras import ops
+
+from channel_gan.layers.part import Part
+from channel_gan.layers.sampling import Tensor, register
+
+
+@register
+class RandomGains(Part):
+    """The Cholesky factor of the covariance of `sum_r gain_r * (loadings_r @ [conditions, 1]) + white noise`.
+
+    Any linear channel whose taps fade from row to row has such a covariance. Outputs are visited in turn, as a
+    square-root Kalman filter on the gains, so the cost grows linearly with their number. Tensors are (width, n).
+    """
+
+    def __init__(self, conditions: int, outputs: int, gains: int, **kwargs: Any) -> None:
+        super().__init__({"conditions": conditions, "outputs": outputs, "gains": gains}, **kwargs)
+        self.loadings = self.add_weight(shape=(gains, outputs, conditions + 1), initializer="zeros", name="loadings")
+        self.log_noise = self.add_weight(shape=(outputs, 1, 1), initializer="zeros", name="log_noise")
+
+    def call(self, conditions: Tensor, white: Tensor) -> Tensor:
+        return self._sweep(conditions, white, whiten=False)[0]
+
+    def invert(self, conditions: Tensor, correlated: Tensor) -> tuple[Tensor, Tensor]:
+        """The white values, and the log of each output's standard deviation given those before it."""
+        return self._sweep(conditions, correlated, whiten=True)
+
+    def negative_log_density(self, conditions: Tensor, correlated: Tensor) -> Tensor:
+        """For each row, up to a constant. It equals what `invert` gives, at a cost that suits training.
+
+        The gains' posterior precision is eliminated one gain at a time, with the residual as an extra row.
+        """
+        factors, noise = self.factors(conditions)
+        gains = factors.shape[0]
+        scaled = ops.concatenate([factors, correlated[None]], axis=0) / noise
+        prior = np.diag([1.0] * gains + [0.0]).astype("float32")[..., None]
+        rest = ops.sum(scaled[:, None] * scaled[None], axis=2) + prior
+        total = ops.sum(self.log_noise)
+        for _ in range(gains):
+            pivot = ops.maximum(rest[0, 0], 1.0)
+            total = total + ops.log(pivot) / 2
+            rest = rest[1:, 1:] - rest[1:, :1] * (rest[:1, 1:] / pivot)
+        return total + ops.abs(rest[0, 0]) / 2
+
+    def factors(self, conditions: Tensor) -> tuple[Tensor, Tensor]:
+        """What each gain adds to each output (gains, outputs, n), and the white noise's deviation (outputs, 1)."""
+        inputs = ops.pad(conditions, [[0, 1], [0, 0]], constant_values=1)
+        return ops.tensordot(self.loadings, inputs, 1), ops.exp(self.log_noise[:, 0])
+
+    def _sweep(self, conditions: Tensor, given: Tensor, whiten: bool) -> tuple[Tensor, Tensor]:
+        factors, noise = self.factors(conditions)
+        gains, outputs, _ = self.loadings.shape
+        estimate, root = 0.0, ops.convert_to_tensor(np.eye(gains, dtype="float32")[..., None])
+        results, deviations = [], []
+        for output in range(outputs):
+            factor = factors[:, output]
+            uncertain = ops.sum(root * factor[:, None], axis=0)
+            deviation = ops.sqrt(ops.sum(ops.square(uncertain), axis=0) + ops.square(noise[output]))
+            expected = ops.sum(factor * estimate, axis=0)
+            white = (given[output] - expected) / deviation if whiten else given[output]
+            results.append(white if whiten else expected + deviation * white)
+            deviations.append(deviation)
+            update = ops.sum(root * uncertain, axis=1) / deviation
+            estimate = estimate + update * white
+            root = root - update[:, None] * (uncertain / (deviation + noise[output]))
+        return ops.stack(results), ops.log(ops.stack(deviations))

@@ -1,0 +1,82 @@
+"""A monotone rational-quadratic spline (Durkan et al., 2019) that gives standard-normal noise any shape.
+
+Knots grow outwards from the middle one, so a change in a tail never moves the bulk, and no range is fixed. Beyond the
+outer knots the map is linear, which keeps the tails Gaussian. All-zero parameters give the identity.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from keras import ops
+
+from channel_gan.layers.sampling import Tensor
+
+INITIAL_SPAN = 8.0
+LOG_LIMIT = 9.0
+
+
+def parameter_count(bins: int) -> int:
+    """The middle knot's place, each bin's log width and log slope, and each knot's log derivative."""
+    return 3 * bins + 2
+
+
+class _Bin(NamedTuple):
+    epsilon: Tensor
+    value: Tensor
+    width: Tensor
+    height: Tensor
+    low_derivative: Tensor
+    high_derivative: Tensor
+
+
+def shape_noise(epsilon: Tensor, parameters: Tensor) -> Tensor:
+    """Epsilon (nets, n) through the splines of `parameters` (nets, parameter_count, n)."""
+    at = _find_bin(epsilon, parameters, inverse=False)
+    inside = ops.clip(epsilon - at.epsilon, 0.0, at.width)
+    beyond = epsilon - at.epsilon - inside
+    t, slope = inside / at.width, at.height / at.width
+    share = (slope * t * t + at.low_derivative * t * (1 - t)) / _denominator(at, t, slope)
+    return at.value + at.height * share + beyond * ops.where(beyond < 0, at.low_derivative, at.high_derivative)
+
+
+def unshape_noise(value: Tensor, parameters: Tensor) -> tuple[Tensor, Tensor]:
+    """The epsilon that `shape_noise` maps to `value`, and the log of that map's derivative there."""
+    at = _find_bin(value, parameters, inverse=True)
+    inside = ops.clip(value - at.value, 0.0, at.height)
+    beyond = value - at.value - inside
+    share, slope = inside / at.height, at.height / at.width
+    # The odds t / (1 - t) solve a quadratic. Each branch is the form of its root that does not cancel.
+    b = at.low_derivative * (1 - share) - at.high_derivative * share
+    root = ops.abs(b) + ops.sqrt(b * b + 4 * slope * slope * share * (1 - share))
+    odds_for = ops.where(b > 0, 2 * slope * share, root)
+    odds_against = ops.where(b > 0, root, 2 * slope * (1 - share))
+    t = odds_for / (odds_for + odds_against)
+    curve = at.high_derivative * t * t + 2 * slope * t * (1 - t) + at.low_derivative * (1 - t) * (1 - t)
+    derivative = curve * ops.square(slope / _denominator(at, t, slope))
+    return at.epsilon + t * at.width + beyond / derivative, ops.log(derivative)
+
+
+def _denominator(at: _Bin, t: Tensor, slope: Tensor) -> Tensor:
+    return slope * (t * t + (1 - t) * (1 - t)) + (at.low_derivative + at.high_derivative) * t * (1 - t)
+
+
+def _find_bin(point: Tensor, parameters: Tensor, inverse: bool) -> _Bin:
+    bins = (parameters.shape[1] - 2) // 3
+    parameters = ops.clip(parameters, -LOG_LIMIT, LOG_LIMIT)
+    middle, log_width, log_slope, log_bend = ops.split(parameters, [1, 1 + bins, 1 + 2 * bins], axis=1)
+    width = ops.exp(log_width) * (INITIAL_SPAN / bins)
+    height = width * ops.exp(log_slope)
+    edge, other = np.arange(bins)[:, None], np.arange(bins)
+    outwards = ((other < edge).astype("float32") - (other < bins // 2)).astype("float32")
+    epsilon, value = middle + ops.matmul(outwards, width), ops.matmul(outwards, height)
+
+    passed = ops.cast(point[:, None] >= (value if inverse else epsilon)[:, 1:], "float32")
+    chosen = ops.pad(passed, [[0, 0], [1, 0], [0, 0]], constant_values=1) - ops.pad(passed, [[0, 0], [0, 1], [0, 0]])
+    # A knot's derivative starts from the slopes on its two sides, so the spline is smooth unless told otherwise.
+    sides = ops.concatenate([log_slope[:, :1], log_slope, log_slope[:, -1:]], axis=1)
+    log_derivative = log_bend + (sides[:, 1:] + sides[:, :-1]) / 2
+    *corner, low, high = (
+        ops.sum(chosen * table, axis=1)
+        for table in (epsilon, value, width, height, log_derivative[:, :-1], log_derivative[:, 1:])
+    )
+    return _Bin._make([*corner, ops.exp(low), ops.exp(high)])

@@ -1,0 +1,80 @@
+"""How many neighbouring rows of x matter, found on held-out rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from keras import ops
+from scipy import fft
+
+from channel_gan.layers.mean_response import polynomial_terms
+from channel_gan.learning.regression import NormalEquations, Windows, choose_reach, design_of, predict, windows_of
+from channel_gan.pairs import MAX_MEMORY, Pairs, thin
+
+FIRST_REACH = 8
+MAX_NONLINEAR_REACH = 12
+ECHO_SEARCH_ROWS = 1 << 16
+
+
+@dataclass(frozen=True)
+class Reaches:
+    """Rows on each side: for the linear filter, for the polynomial, and for terms that mix two rows."""
+
+    linear: int = 0
+    polynomial: int = 0
+    mixed: int = 0
+
+    @property
+    def longest(self) -> int:
+        return max(self.linear, self.polynomial, self.mixed)
+
+
+def polynomial_windows(pairs: Pairs) -> Windows:
+    return windows_of(ops.convert_to_numpy(polynomial_terms(pairs.x, pairs.x_layout.is_complex)))
+
+
+def find_memory(pairs: Pairs, memory: int | None) -> Reaches:
+    """`memory` fixes the linear reach and bounds the others; None searches."""
+    if memory == 0:
+        return Reaches()
+    limit = MAX_MEMORY if memory is None else memory
+    linear, polynomial = windows_of(pairs.x), polynomial_windows(pairs)
+    top = max(FIRST_REACH, _farthest_echo(pairs))
+    reach = memory or choose_reach(pairs, pairs.y, [(polynomial, 0)], linear, top, limit)
+    limit = min(limit, MAX_NONLINEAR_REACH)
+    polynomial_reach = choose_reach(pairs, pairs.y, [(linear, reach)], polynomial, FIRST_REACH // 2, limit)
+    if reach or polynomial_reach:
+        return Reaches(reach, polynomial_reach, limit if memory else 0)
+    # A product of two rows has no trace in either row alone, but it shows in the size of what is left.
+    design = design_of((linear, 0), (polynomial, 0))
+    weights = NormalEquations(design, pairs.y, thin(pairs.rows()[0], 100_000)).solve()
+    residual = pairs.y - predict(design, weights, np.arange(len(pairs.y)))
+    products = windows_of(pairs.x, lambda near: _times_centre(near) if near.shape[-1] <= 4 else near[..., :1])
+    mixed = choose_reach(pairs, residual, [], products, FIRST_REACH // 2, limit)
+    return Reaches(mixed=max(mixed, find_noise_reach(pairs, residual, limit)))
+
+
+def find_noise_reach(pairs: Pairs, residual: np.ndarray, limit: int) -> int:
+    """How many neighbouring rows of x affect the size of the residual."""
+    size = np.abs(residual)
+    size = size / (size.mean(axis=0) + 1e-5)
+    levels = windows_of(pairs.x, lambda near: np.concatenate([near, np.abs(near)], axis=-1))
+    return choose_reach(pairs, size, [(polynomial_windows(pairs), 0)], levels, 2, limit)
+
+
+def _times_centre(near: np.ndarray) -> np.ndarray:
+    centre = near[:, near.shape[1] // 2]
+    return (near[..., None] * centre[:, None, None]).reshape(*near.shape[:2], -1)
+
+
+def _farthest_echo(pairs: Pairs) -> int:
+    """The longest lag at which x and y are plainly correlated. It only proposes; held-out rows decide."""
+    rows = min(len(pairs.x), ECHO_SEARCH_ROWS // max(1, pairs.x.shape[1] * pairs.y.shape[1] // 64))
+    x, y = (np.where(pairs.is_held_out[:rows, None], 0, table[:rows]) for table in (pairs.x, pairs.y))
+    y = y - x @ np.linalg.lstsq(x, y)[0]
+    size = fft.next_fast_len(rows + MAX_MEMORY)
+    x_spectrum, y_spectrum = fft.rfft(x.T, size), fft.rfft(y.T, size)
+    lags = np.arange(-min(MAX_MEMORY, rows // 4), min(MAX_MEMORY, rows // 4) + 1)
+    power = sum(np.square(fft.irfft(y_spectrum * column.conj(), size)[:, lags]).sum(axis=0) for column in x_spectrum)
+    # Without an echo, this is a chi-squared variable with a degree of freedom for each pair of columns.
+    bar = 1 + 8 / np.sqrt(x.shape[1] * y.shape[1]) + 45 / (x.shape[1] * y.shape[1])
+    return int(np.abs(lags[power > bar * np.median(power)]).max(initial=0))

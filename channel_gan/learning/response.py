@@ -1,0 +1,139 @@
+"""Learns E[y | x]: least squares first, then networks on what it leaves."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from keras import ops
+
+from channel_gan.layers.distortion import Distortion
+from channel_gan.layers.mean_response import MeanResponse
+from channel_gan.layers.net_bank import NO_PARENT
+from channel_gan.layers.sampling import Tensor
+from channel_gan.layers.windows import window
+from channel_gan.learning.descents import SCOUT_ABOVE, Effort, descend
+from channel_gan.learning.evidence import is_gain, needed_parents
+from channel_gan.learning.memory import Reaches, polynomial_windows
+from channel_gan.learning.regression import RIDGE, NormalEquations, design_of, predict, windows_of
+from channel_gan.pairs import Pairs, thin
+from channel_gan.sampler import apply_in_blocks
+from channel_gan.training.descent import Descent
+from channel_gan.training.loop import Trainer
+
+MAX_NETWORK_REACH = 6
+MAX_NETWORK_WINDOW = 160
+LEAST_SQUARES_WORK = 3e10
+# The nonlinear parts follow x this far past the training peak.
+HEADROOM = 1.1
+
+
+def learn_response(pairs: Pairs, reaches: Reaches, trainer: Trainer) -> Iterator[MeanResponse]:
+    """Yields each better response as it is found."""
+    polynomial_reach = reaches.polynomial if _polynomial_helps(pairs, reaches) else None
+    start = _least_squares(pairs, pairs.y, reaches.linear, polynomial_reach, None)
+    yield start
+    if not reaches.longest and _is_saturated(pairs.x):
+        return
+    reach = max(min(reaches.longest, MAX_NETWORK_REACH), reaches.polynomial, reaches.mixed)
+    reach = min(reach, max(0, (MAX_NETWORK_WINDOW // pairs.x.shape[1] - 1) // 2))
+    if distortion := _learn_distortion(pairs, pairs.y - respond(start, pairs), start, reach, trainer):
+        # The filter was fitted in the presence of the distortion, so it is fitted again without it.
+        alone = MeanResponse(start.limit.tolist(), start.is_complex, pairs.y.shape[1], 0, None, distortion)
+        yield _least_squares(pairs, pairs.y - respond(alone, pairs), reaches.linear, polynomial_reach, distortion)
+
+
+def respond(response: MeanResponse, pairs: Pairs) -> np.ndarray:
+    return apply_in_blocks(response, pairs.padded_x(response.reach), response.reach)
+
+
+def _is_saturated(x: np.ndarray) -> bool:
+    """Whether x has so few symbols that a straight line already fits any response to them."""
+    symbols = np.unique(x[:: max(1, len(x) // 4096)], axis=0)
+    if len(symbols) > x.shape[1] + 1 or np.linalg.matrix_rank(symbols - symbols[0]) < len(symbols) - 1:
+        return False
+    return bool(np.any([(x == symbol).all(axis=1) for symbol in symbols], axis=0).all())
+
+
+def _polynomial_helps(pairs: Pairs, reaches: Reaches) -> bool:
+    if reaches.polynomial or not reaches.linear:
+        return reaches.polynomial > 0
+    train, held_out = (thin(rows, 30_000) for rows in pairs.rows(reaches.linear))
+    design = design_of((windows_of(pairs.x), reaches.linear), (polynomial_windows(pairs), 0))
+    equations = NormalEquations(design, pairs.y, train)
+    linear = np.arange(len(equations.gram)) <= (2 * reaches.linear + 1) * pairs.x.shape[1]
+    without, within = (
+        np.square(predict(design, equations.solve(used), held_out) - pairs.y[held_out]).sum(axis=1)
+        for used in (linear, None)
+    )
+    return bool(is_gain((without - within) / (2 * within.mean() + 1e-10)))
+
+
+def _least_squares(
+    pairs: Pairs, target: np.ndarray, reach: int, polynomial_reach: int | None, distortion: Distortion | None
+) -> MeanResponse:
+    limit = HEADROOM * np.abs(pairs.x).max(axis=0)
+    is_complex = pairs.x_layout.is_complex
+    response = MeanResponse(limit.tolist(), is_complex, target.shape[1], reach, polynomial_reach, distortion)
+    parts, variables = [(windows_of(pairs.x), reach)], [response.bias, response.taps]
+    if polynomial_reach is not None:
+        parts.append((polynomial_windows(pairs), polynomial_reach))
+        variables.append(response.polynomial)
+    sizes = [int(np.prod(variable.shape[:-1])) for variable in variables]
+    rows = thin(pairs.rows(response.reach)[0], max(50 * sum(sizes), int(LEAST_SQUARES_WORK / sum(sizes) ** 2)))
+    equations = NormalEquations(design_of(*parts), target, rows)
+    weights = equations.solve(ridge=RIDGE * min(equations.residual_power(), 1e-3) if reach else 0.0)
+    for variable, part in zip(variables, np.split(weights, np.cumsum(sizes)[:-1]), strict=True):
+        variable.assign(part.reshape(variable.shape))
+    return response
+
+
+def _learn_distortion(
+    pairs: Pairs, residual: np.ndarray, start: MeanResponse, reach: int, trainer: Trainer
+) -> Distortion | None:
+    parts = 2 if pairs.x_layout.is_complex and pairs.y_layout.is_complex else 1
+    splits = pairs.rows(max(reach, start.reach))
+    power = np.square(residual[splits[0]]).mean(axis=0, dtype=float).reshape(-1, parts).mean(axis=1)
+    if power.max() < 1e-11:
+        return None
+    scale = np.sqrt(power + 1e-11).astype(np.float32)
+    clipped = np.clip(pairs.padded_x(reach), -start.limit, start.limit)
+    inputs, targets = ops.convert_to_numpy(window(clipped[None], reach))[0], residual / np.repeat(scale, parts)
+    # A complex column with no Q, such as an SNR, has no phase to turn.
+    turning = np.tile(pairs.x[:, 1::2].any(axis=0), 2 * reach + 1).tolist() if parts == 2 else None
+
+    def train(stage: str, parents: np.ndarray, effort: Effort) -> tuple[Distortion, Descent] | None:
+        distortion = Distortion(reach, parents.tolist(), turning, 48 if parents.shape[1] > 4 and reach else 32)
+        distortion.bank.randomise(trainer.rng)
+
+        def loss(gathered: Tensor, target: Tensor) -> Tensor:
+            error = distortion.respond(gathered) - ops.reshape(target, (len(scale), parts, -1))
+            return ops.sum(ops.square(error), axis=1) / 2
+
+        def nats(mean_loss: np.ndarray) -> float:
+            return parts * np.sum(np.log(scale * np.sqrt(4 * np.pi * np.e * mean_loss / parts + 1e-30)))
+
+        kernels = distortion.bank.kernels
+        task = descend(trainer, stage, kernels, distortion.gather, loss, inputs, targets, splits, nats, effort)
+        if task is None:
+            return None
+        before = np.square(task.held_out_targets).reshape(len(scale), parts, -1).sum(axis=1) / 2
+        gains = before - task.held_out_losses()
+        return (distortion, task) if is_gain(gains.sum(axis=0), 2.0) or is_gain(gains).any() else None
+
+    parents = _all_parents(pairs, inputs, parts, splits[0])
+    if parents.shape[1] > SCOUT_ABOVE and pairs.x.shape[1] > 2:
+        if not (scout := train("mean inputs", parents, Effort(share=0.1, scout=True))):
+            return None
+        parents = needed_parents(scout[1], parents, always=parts - 1)
+    if (parents == NO_PARENT).all() or not (trained := train("mean", parents, Effort(share=0.4, weight_decay=0.02))):
+        return None
+    last = trained[0].bank.kernels[-1]
+    last.assign(last * scale[:, None, None])
+    return trained[0]
+
+
+def _all_parents(pairs: Pairs, inputs: np.ndarray, parts: int, rows: np.ndarray) -> np.ndarray:
+    """Every column of the window for every network, starting with the one that its output follows most closely."""
+    rows = thin(rows, 20_000)
+    coupling = np.square(pairs.y[rows].T @ inputs[rows])
+    coupling = coupling.reshape(-1, parts, inputs.shape[1] // parts, parts).sum(axis=(1, 3))
+    return np.argsort(-coupling, axis=1, kind="stable")

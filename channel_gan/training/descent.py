@@ -1,0 +1,85 @@
+"""The task of lowering a loss that is known for each row, which all stages of the flow share."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from channel_gan.layers.sampling import Tensor
+from channel_gan.training.loop import Replicas, draw_batch
+from channel_gan.training.soap import Soap
+
+# (inputs, targets), each with rows as the last axis, to each output's loss on each row: (outputs, n).
+RowLoss = Callable[[Tensor, Tensor], Tensor]
+EVALUATION_VALUES = 1 << 13
+# A batch's gradient is cut to this many times the usual size, so that one wild row cannot undo the training.
+CLIP = 3.0
+
+
+class Descent:
+    """`train` and `held_out` are (inputs, targets), rows first. `score` turns each output's mean loss into a distance.
+
+    `gather` gives each output its own inputs, (outputs, parents, ..., n), and `loss` takes those.
+    """
+
+    statistics = ("loss",)
+
+    def __init__(
+        self,
+        optimiser: Soap,
+        gather: Callable[[Tensor], Tensor],
+        loss: RowLoss,
+        train: Sequence[np.ndarray],
+        held_out: Sequence[np.ndarray],
+        batch_size: int,
+        score: Callable[[np.ndarray], float],
+    ) -> None:
+        self.optimiser, self.gather, self.loss, self.batch_size, self.score = optimiser, gather, loss, batch_size, score
+        self.weights: Sequence[Any] = [slot.kernel for slot in optimiser.slots]
+        self.tables = tuple(tf.constant(table) for table in train)
+        self.usual_norm = tf.Variable(1e3)
+        rows = len(held_out[0])
+        size = min(rows, max(256, EVALUATION_VALUES // held_out[1].shape[1]))
+        # Rows are dealt out, so that each piece spans all held-out blocks.
+        pieces = rows // size
+        order = np.random.default_rng(0).permutation(rows)[: pieces * size].reshape(pieces, size)
+        self.held_out = [tf.constant(table[order].mT) for table in held_out]
+        self.held_out_targets = held_out[1][order.ravel()].T
+        self._evaluate = tf.function(self._piece_losses, jit_compile=True, autograph=False)
+
+    def prepare(self) -> None:
+        self.optimiser.refresh()
+
+    def round(self, tables: tuple[Tensor, ...], replicas: Replicas, rate: Tensor) -> Tensor:
+        def gradients(key: Tensor) -> list[Tensor]:
+            inputs, targets = map(tf.transpose, draw_batch(tables, self.batch_size, key))
+            with tf.GradientTape() as tape:
+                loss = tf.reduce_sum(self.loss(self.gather(inputs), targets)) / self.batch_size
+            return [loss, *tape.gradient(loss, [weight.value for weight in self.weights])]
+
+        loss, *raw = replicas.mean(gradients)
+        norm = tf.linalg.global_norm(raw)
+        usable = tf.math.is_finite(norm)
+        allowed = tf.where(usable, tf.minimum(norm, CLIP * self.usual_norm), self.usual_norm)
+        self.usual_norm.assign(0.9 * self.usual_norm + 0.1 * allowed + 1e-12)
+        self.optimiser.apply([tf.where(usable, part * (allowed / (norm + 1e-20)), 0.0) for part in raw], rate)
+        return loss[None]
+
+    def distance(self) -> float:
+        return self.score(self.held_out_losses().mean(axis=1, dtype=float))
+
+    def held_out_losses(self, shuffled: np.ndarray | None = None, rows: int | None = None) -> np.ndarray:
+        """(outputs, rows), as in `held_out_targets`. Inputs marked in `shuffled` (outputs, parents) come from other rows."""
+        inputs, targets = self.held_out
+        pieces = inputs.shape[0] if rows is None else min(inputs.shape[0], -(-rows // inputs.shape[2]))
+        return np.concatenate(
+            [self._evaluate(inputs, targets, tf.constant(piece), shuffled) for piece in range(pieces)], 1
+        )
+
+    def _piece_losses(self, inputs: Tensor, targets: Tensor, piece: Tensor, shuffled: Tensor | None) -> Tensor:
+        gathered = self.gather(inputs[piece])
+        if shuffled is not None:
+            mask = tf.reshape(shuffled, (*shuffled.shape, *[1] * (len(gathered.shape) - 2)))
+            gathered = tf.where(mask, tf.concat([gathered[..., 1:], gathered[..., :1]], -1), gathered)
+        return self.loss(gathered, targets[piece])

@@ -1,0 +1,46 @@
+"""When to stop: the one rule that every method shares. It sees only a distance on held-out pairs."""
+
+import math
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """In epochs. Training goes on until `patience` of them, or half of those so far, bring no gain above `tolerance`.
+
+    With a `cooldown`, the learning rate then falls to zero over at least that many epochs, from the best weights.
+    """
+
+    epochs: int
+    patience: int
+    tolerance: float = 0.0
+    cooldown: int = 0
+    check_every: int = 50
+
+
+class StoppingRule:
+    def __init__(self, schedule: Schedule, early_stop: bool) -> None:
+        self.schedule, self.early_stop = schedule, early_stop
+        self.end = schedule.epochs
+        self.cooling_from = self.end // 2 if schedule.cooldown else self.end
+        self.reason = f"reached the limit of {self.end:,} epochs"
+        self.best, self._last_gain, self._at_last_gain = math.inf, 0, math.inf
+
+    def rate(self, epoch: int) -> float:
+        """The learning rate's factor."""
+        return 1.0 if epoch <= self.cooling_from else (self.end - epoch) / (self.end - self.cooling_from)
+
+    def keeps(self, epoch: int, distance: float) -> bool:
+        """Take in a check, and say whether its weights are the ones to keep."""
+        # Cooler weights are less noisy, so they win when the held-out pairs cannot tell the difference.
+        slack = self.schedule.tolerance if epoch > self.cooling_from else 0.0
+        keep = distance < self.best + slack or not self.early_stop
+        self.best = min(self.best, distance)
+        if distance < self._at_last_gain - self.schedule.tolerance:
+            self._last_gain, self._at_last_gain = epoch, distance
+        waited = epoch - self._last_gain
+        if self.early_stop and epoch < self.cooling_from and waited >= max(self.schedule.patience, epoch // 3):
+            self.reason = f"the held-out distance had not improved for {waited:,} epochs"
+            self.cooling_from = epoch
+            self.end = min(self.end, epoch + max(self.schedule.cooldown, epoch)) if self.schedule.cooldown else epoch
+        return keep

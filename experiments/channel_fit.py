@@ -1,0 +1,31 @@
+"""`channel_gan.fit` as every command runs it: on the devices present, with a progress bar."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from experiments.devices import choose_strategy
+from experiments.progress import progress_bar
+
+if TYPE_CHECKING:
+    from channel_gan import ChannelModel
+    from channel_gan.training.loop import Progress
+
+
+def fit_with_progress(
+    x: Any, y: Any, callbacks: Sequence[Callable[[Progress], None]] = (), **options: Any
+) -> ChannelModel:
+    """On Ctrl-C it returns the best model so far, with `record.interrupted` set."""
+    strategy = choose_strategy()
+    import channel_gan
+
+    with progress_bar(options.get("method", "flow"), "epoch") as show:
+
+        def update(progress: Progress) -> None:
+            show(progress.epoch, progress.epochs, f"{progress.stage}: held-out distance {progress.distance:.4f}")
+
+        try:
+            return channel_gan.fit(x, y, strategy=strategy, callbacks=[update, *callbacks], **options)
+        except channel_gan.Interrupted as interruption:
+            return interruption.model

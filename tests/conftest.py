@@ -1,0 +1,63 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import channel_gan
+import experiments  # noqa: F401  (quietens TensorFlow in the processes that tests start)
+from channel_gan import channels
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not os.environ.get("CHANNEL_GAN_SHARED"):
+        pytest.skip("set CHANNEL_GAN_SHARED to the folder that holds captures/ and reference/")
+    return Path(os.environ["CHANNEL_GAN_SHARED"])
+
+
+@pytest.fixture(scope="session")
+def fading_pairs():
+    """BPSK through the post's fading channel."""
+    rng = np.random.default_rng(0)
+    x = channels.draw_symbols(channels.bpsk(), 20_000, rng)
+    return x, channels.UniformFading()(x, rng)
+
+
+@pytest.fixture(scope="session")
+def amplifier():
+    """A complex channel with memory, compression and coloured, heavy-tailed noise, as (x, rng) -> y."""
+
+    def channel(x, rng):
+        filtered = np.convolve(x, [0.1j, 1, 0.3], "same")
+        noise = np.convolve(rng.laplace(size=len(x)) + 1j * rng.laplace(size=len(x)), [1, 0.8j, -0.3])[: len(x)]
+        return 3 * filtered / np.sqrt(1 + 0.3 * np.abs(filtered) ** 2) + 0.03 * noise
+
+    return channel
+
+
+@pytest.fixture(scope="session")
+def amplifier_pairs(amplifier):
+    rng = np.random.default_rng(1)
+    x = (rng.normal(size=20_000) + 1j * rng.normal(size=20_000)) / np.sqrt(2)
+    return x, amplifier(x, rng)
+
+
+@pytest.fixture(scope="session")
+def flow_model(fading_pairs):
+    return channel_gan.fit(*fading_pairs, epochs=800)
+
+
+@pytest.fixture(scope="session")
+def gan_model(fading_pairs):
+    return channel_gan.fit(*fading_pairs, method="gan", epochs=200)
+
+
+@pytest.fixture(scope="session")
+def flow_memory_model(amplifier_pairs):
+    return channel_gan.fit(*amplifier_pairs, epochs=1000)
+
+
+@pytest.fixture(scope="session")
+def gan_memory_model(amplifier_pairs):
+    return channel_gan.fit(*amplifier_pairs, method="gan", epochs=50)
