@@ -1,0 +1,122 @@
+"""A training run in a folder: resuming, checkpoints, the progress bar and Ctrl-C."""
+
+from __future__ import annotations
+
+import dataclasses
+import signal
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from experiments.devices import choose_strategy, is_chief
+from experiments.progress import progress_bar
+from experiments.runs import prepare_folder, write_json, write_whole
+
+if TYPE_CHECKING:
+    from growth_ae import GrowthAutoencoder, Trainer
+
+MODEL, CHECKPOINT, HISTORY = "growth.keras", "checkpoint.npz", "training.json"
+NETWORK_SETTINGS = ("latent_size", "noise_radius", "width")
+
+
+def training_options(command: Callable) -> Callable:
+    """The options that `train_in_folder` takes, apart from the preset."""
+    options = [
+        click.option("--epochs", type=int, help="Passes over the data.  [default: paper 48, tuned 20]"),
+        click.option("--minutes", type=float, help="Time budget. Given alone, it replaces the default epochs."),
+        click.option("--image-size", type=int, help="16, 32, 64 or 128.  [default: an array's own, 64 for a folder]"),
+        click.option("--latent-size", type=int, help="[default: 240]"),
+        click.option("--noise-radius", type=float, help="Of the latent noise.  [default: paper 0.1, tuned 0.01]"),
+        click.option("--width", type=int, help="Hidden channels, a multiple of 12.  [default: paper 96, tuned 48]"),
+        click.option("--batch-size", type=int, help="Over all devices.  [default: paper 16, tuned 32]"),
+        click.option("--learning-rate", type=float, help="[default: paper 0.001, tuned 0.01]"),
+        click.option("--seed", type=int, default=0, show_default=True),
+        click.option("--force", is_flag=True, help="Replace another run's results in --out."),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def train_in_folder(
+    data: str,
+    out: Path,
+    preset: str,
+    image_size: int | None = None,
+    force: bool = False,
+    callbacks: Sequence[Callable[[Trainer], None]] = (),
+    **options: Any,
+) -> GrowthAutoencoder:
+    """Train, or resume from the checkpoint in `out`. After Ctrl-C, saves the best model so far and exits."""
+    prepare_folder(out, [] if (out / CHECKPOINT).exists() else [MODEL], force)
+    strategy = choose_strategy()
+    import keras
+
+    import growth_ae
+
+    keras.config.disable_interactive_logging()  # Keras would print a download's progress.
+    given = {name: value for name, value in options.items() if value is not None}
+    network = {name: given.pop(name) for name in NETWORK_SETTINGS if name in given}
+    recipe = growth_ae.recipe_for(preset, **given)
+    images = growth_ae.open_images(data, "train", image_size)
+    keras.utils.set_random_seed(recipe.seed)
+    with strategy.scope():
+        model = growth_ae.build(images.size, preset, **network)
+    return run_in_folder(growth_ae.Trainer(model, images, recipe, strategy), out, force, callbacks)
+
+
+def run_in_folder(
+    trainer: Trainer, out: Path, force: bool, callbacks: Sequence[Callable[[Trainer], None]] = ()
+) -> GrowthAutoencoder:
+    _resume(trainer, out / CHECKPOINT, force)
+    with progress_bar("Training", "%") as show, _stop_on_interrupt(trainer):
+
+        def after_step(trainer: Trainer) -> None:
+            epoch = trainer.step / trainer.batches.steps_per_epoch
+            show(int(100 * trainer.progress), 100, f"epoch {epoch:.2f}, {trainer.history[-1]['psnr_db']:.2f} dB")
+            if trainer.just_reported:
+                write_whole(out / CHECKPOINT, trainer.save_checkpoint)
+
+        trainer.run([*callbacks, after_step])
+    model = trainer.finish()
+    write_whole(out / MODEL, model.save)
+    settings = {"architecture": dataclasses.asdict(model.architecture), "recipe": dataclasses.asdict(trainer.recipe)}
+    write_json(out / HISTORY, settings | {"best": trainer.best, "history": trainer.history})
+    if is_chief():
+        best = trainer.best
+        click.echo(f"Wrote {out / MODEL}: {best['psnr_db']:.2f} dB on held-out images, at epoch {best['epoch']:.2f}.")
+    if trainer.progress < 1:
+        click.echo("Stopped early. Give the same command again to resume.", err=True)
+        raise click.exceptions.Exit(128 + signal.SIGINT)
+    return model
+
+
+def _resume(trainer: Trainer, checkpoint: Path, force: bool) -> None:
+    if not checkpoint.exists():
+        return
+    try:
+        trainer.load_checkpoint(checkpoint)
+    except ValueError as error:
+        if not force:
+            raise ValueError(f"{error} Choose another --out, or pass --force to start again.") from error
+    else:
+        if is_chief():
+            click.echo(f"Resuming from epoch {trainer.history[-1]['epoch']:.2f}.")
+
+
+@contextmanager
+def _stop_on_interrupt(trainer: Trainer) -> Iterator[None]:
+    """The first Ctrl-C lets the step finish, so that no update is half applied. A second one acts as usual."""
+
+    def stop(*_: object) -> None:
+        trainer.stop()
+        signal.signal(signal.SIGINT, previous)
+
+    previous = signal.signal(signal.SIGINT, stop)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, previous)

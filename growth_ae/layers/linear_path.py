@@ -1,0 +1,48 @@
+"""The tuned preset's linear path between images and latents."""
+
+import keras
+from keras import KerasTensor as Tensor
+from keras import ops
+
+from growth_ae.pca import PrincipalComponents, cosine_components
+
+# Latents start with a standard deviation of SPREAD · (variance / largest variance)^SPREAD_POWER: far enough from ±1
+# that few are clipped, and far enough from 0 that rounding to a byte costs little.
+SPREAD = 0.25
+SPREAD_POWER = 1 / 8
+
+
+@keras.saving.register_keras_serializable("growth_ae")
+class LinearPath(keras.layers.Layer):
+    """Projects images on a fixed orthonormal basis, or with `inverse` sums the basis. Only each latent's gain trains."""
+
+    def __init__(self, image_size: int, latent_size: int, inverse: bool = False, **kwargs: object):
+        super().__init__(**kwargs)
+        self.image_size, self.latent_size, self.inverse = image_size, latent_size, inverse
+
+    def build(self, input_shape: tuple) -> None:
+        values = 3 * self.image_size**2
+        self.mean = self.add_weight((values,), "zeros", trainable=False, name="mean")
+        self.basis = self.add_weight((self.latent_size, values), "zeros", trainable=False, name="basis")
+        self.log_gain = self.add_weight((self.latent_size,), "zeros", name="log_gain")
+        self.start_from(cosine_components(self.image_size, self.latent_size))
+
+    def start_from(self, components: PrincipalComponents) -> None:
+        variance = components.variance + 1e-4  # A set of flat images has components with no variance at all.
+        gain = SPREAD * (variance / variance[0]) ** SPREAD_POWER / variance**0.5
+        self.mean.assign(components.mean)
+        self.basis.assign(components.basis)
+        self.log_gain.assign(ops.log(gain))
+
+    def call(self, x: Tensor) -> Tensor:
+        if self.inverse:
+            rows = ops.matmul(x * ops.exp(-self.log_gain), self.basis) + self.mean
+            return ops.reshape(rows, (-1, self.image_size, self.image_size, 3))
+        centred = ops.reshape(x, (-1, self.mean.shape[0])) - self.mean
+        return ops.einsum("nv,kv->nk", centred, self.basis) * ops.exp(self.log_gain)
+
+    def compute_output_shape(self, input_shape: tuple) -> tuple:
+        return (input_shape[0], *((self.image_size, self.image_size, 3) if self.inverse else (self.latent_size,)))
+
+    def get_config(self) -> dict:
+        return super().get_config() | {name: getattr(self, name) for name in ("image_size", "latent_size", "inverse")}
