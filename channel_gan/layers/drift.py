@@ -19,7 +19,8 @@ class Drift(Part):
     """`y = exp(log_gain + j phase) * (static + sum_p gain_p * path_p(x))`, where each path is a filter on x.
 
     Every gain is a sum of sinusoids with random starting phases, so it is stationary from the first row and has no
-    length limit. The first `paths` processes are the paths' gains; with `common`, two more hold log_gain and phase.
+    length limit. The first `paths` processes are the paths' gains; with `common`, three more follow:
+    log_gain, phase, and a carrier whose amplitude is 1 if the phase has no resting value and 0 if it has.
     """
 
     def __init__(
@@ -36,7 +37,7 @@ class Drift(Part):
         sizes = {"inputs": inputs, "outputs": outputs, "reach": reach, "paths": paths, "sinusoids": sinusoids}
         super().__init__({**sizes, "is_complex": is_complex, "common": common}, **kwargs)
         self.is_complex, self.reach, self.paths, self.common = is_complex, reach, paths, common
-        shape = (paths + 2 * common, sinusoids)
+        shape = (paths + 3 * common, sinusoids)
         self.frequencies = self.add_weight(shape=shape, initializer="zeros", trainable=False, name="cycles_per_row")
         self.amplitudes = self.add_weight(shape=shape, initializer="zeros", name="amplitudes")
         self.scrambler = self.add_weight(
@@ -46,6 +47,19 @@ class Drift(Part):
             self.taps = self.add_weight(
                 shape=(2 * reach + 1, inputs, paths * outputs), initializer="zeros", name="taps"
             )
+
+            self.bias = self.add_weight(shape=(paths * outputs,), initializer="zeros", name="bias")
+
+    def mean_gain(self) -> Tensor:
+        """The common gain's expectation: a product over sinusoids of their averages round a circle."""
+        if not self.common:
+            return 1.0
+        log_gain, phase = (
+            self.amplitudes[index][:, None] * np.cos(np.pi * (np.arange(32) + 0.5) / 32).astype("float32")
+            for index in (-3, -2)
+        )
+        factors = ops.mean(ops.exp(log_gain), axis=1) * ops.mean(ops.cos(phase), axis=1)
+        return ops.prod(factors) * (1 - self.amplitudes[-1, 0])
 
     def starting_phases(self, seed: Tensor) -> Tensor:
         """(batch, SEED_WIDTH) to (batch, processes, sinusoids) in cycles. Large weights wrap them evenly."""
@@ -57,10 +71,11 @@ class Drift(Part):
         real, imaginary = self._processes(phases, rows)
         y = static
         if self.paths:
-            paths = ops.reshape(correlate(x, self.taps), (batch, rows, self.paths, outputs))
+            paths = ops.reshape(correlate(x, self.taps) + self.bias, (batch, rows, self.paths, outputs))
             y = y + ops.sum(self._times(paths, real[:, :, : self.paths], imaginary[:, :, : self.paths]), axis=2)
         if self.common:
-            gain, phase = ops.exp(real[:, :, -2]), real[:, :, -1]
+            gain, phase = ops.exp(real[:, :, -3]), real[:, :, -2]
+            y = self._times(y, real[:, :, -1] + 1 - self.amplitudes[-1, 0], imaginary[:, :, -1])
             y = self._times(y, gain * ops.cos(phase), gain * ops.sin(phase))
         return y
 

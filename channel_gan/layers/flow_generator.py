@@ -17,7 +17,7 @@ from channel_gan.layers.windows import crop, to_columns, to_sequences, window
 
 @register
 class FlowGenerator(Part):
-    """`y = drift(response(x)) + colour(gains(mixing @ shape(epsilon)))`, in standardised units.
+    """`y = drift(response(x) + colour(gains(mixing @ shape(epsilon))))`, in standardised units.
 
     x is (batch, n + 2 memory, width), already padded. The noise depends on `noise_reach` rows of x on each side.
     """
@@ -49,10 +49,11 @@ class FlowGenerator(Part):
         z = to_columns(noise[..., : self.outputs])
         z = ops.matmul(self.mixing, self.shape(conditions, z) if self.shape else z)
         z = to_sequences(self.gains(conditions, z) if self.gains else z, y)
-        if self.drift:
-            phases = self.starting_phases(noise) if phases is None else phases
-            y = self.drift(crop(x, self.memory - self.drift.reach), y, phases)
-        return y + (self.colour(z) if self.colour else z)
+        y = y + (self.colour(z) if self.colour else z)
+        if not self.drift:
+            return y
+        phases = self.starting_phases(noise) if phases is None else phases
+        return self.drift(crop(x, self.memory - self.drift.reach), y, phases)
 
     def starting_phases(self, noise: Tensor) -> Tensor:
         assert self.drift
@@ -62,11 +63,7 @@ class FlowGenerator(Part):
         return self.response(crop(x, self.memory - self.response.reach))
 
     def mean(self, x: Tensor) -> Tensor:
-        if not (self.drift and self.drift.common):
-            return self.static(x)
-        # A Gaussian log-gain raises the mean, and a Gaussian phase shrinks it.
-        variances = ops.sum(ops.square(self.drift.amplitudes[-2:]), axis=1) / 2
-        return self.static(x) * ops.exp((variances[0] - variances[1]) / 2)
+        return self.static(x) * (self.drift.mean_gain() if self.drift else 1.0)
 
     def conditions(self, x: Tensor, static: Tensor) -> Tensor:
         """What the noise may depend on, (conditions, batch n). With memory, the response sums up the far rows."""

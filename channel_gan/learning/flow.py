@@ -7,6 +7,7 @@ import numpy as np
 from keras import ops
 
 from channel_gan.layers.flow_generator import FlowGenerator
+from channel_gan.learning.drift import learn_drift
 from channel_gan.learning.memory import MAX_NONLINEAR_REACH, find_memory, find_noise_reach
 from channel_gan.learning.noise import learn_gains, learn_mixing, learn_shape, unmix
 from channel_gan.learning.response import learn_response, respond
@@ -31,11 +32,16 @@ def learn_flow(
         generator.mixing.assign(mixing)
         return wrap(generator)
 
-    for response in learn_response(pairs, find_memory(pairs, memory), trainer):
-        parts["response"], residual = response, pairs.y - respond(response, pairs)
-        residual += RESOLUTION * trainer.rng.standard_normal(residual.shape, np.float32)
-        splits = pairs.rows(response.reach)
-        yield model(learn_mixing(residual[splits[0]]))
+    for may_drift in (memory != 0, False):
+        for response in learn_response(pairs, find_memory(pairs, memory), trainer):
+            parts["response"], static = response, respond(response, pairs)
+            residual = pairs.y - static + RESOLUTION * trainer.rng.standard_normal(static.shape, np.float32)
+            splits = pairs.rows(response.reach)
+            yield model(learn_mixing(residual[splits[0]]))
+        # Only what x cannot explain may count as a hidden state. With it taken out, the response is learned again.
+        if not (may_drift and (drifting := learn_drift(pairs, static, trainer.rng))):
+            break
+        parts["drift"], pairs = drifting
 
     z, offset, settling = residual, 0.0, 0
     if memory != 0 and (coloured := learn_colour(pairs, residual, response.reach, trainer.rng)):

@@ -1,0 +1,37 @@
+"""Turns a tracked gain into a sum of sinusoids with the same spectrum, less the noise that tracking let in."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import fft, signal
+
+SINUSOIDS = 256
+# The spectrum of the tracking noise, as a function of frequency in cycles a row.
+Floor = Callable[[np.ndarray], np.ndarray]
+
+
+def fading_lines(gain: np.ndarray, floor: Floor) -> np.ndarray:
+    """Frequencies and amplitudes, (2, SINUSOIDS), for a zero-mean gain. Equal powers make the sum Gaussian."""
+    frequencies, density = signal.periodogram(gain, window=("tukey", 0.02), return_onesided=False)
+    frequencies, power = fft.fftshift(frequencies), fft.fftshift(density).astype(float) / len(gain)
+    total, noise = np.cumsum(power), np.cumsum(floor(frequencies)) / len(gain)
+    levels = np.linspace(0, total[-1], 2 * SINUSOIDS + 1)
+    centres = np.interp(levels[1::2], total, frequencies + 0.5 / len(gain))
+    powers = np.maximum(total[-1] / SINUSOIDS - np.diff(np.interp(levels[::2], total, noise)), 0)
+    # A real gain keeps only the real part of each sinusoid, which holds half its power.
+    return np.stack([centres, np.sqrt(powers if np.iscomplexobj(gain) else 2 * powers)])
+
+
+def wander_lines(series: np.ndarray, floor: Floor) -> np.ndarray:
+    """The same for a real series that may wander without bound, such as a phase. Bands are even in log frequency."""
+    # Steps have a flat spectrum where the series has a steep one, so they leak nothing into other bands.
+    frequencies, density = (values[1:] for values in signal.periodogram(np.diff(series)))
+    noise = 2 * floor(frequencies) / len(series)
+    power = density / (2 * np.sin(np.pi * frequencies)) ** 2 / len(series)
+    top = frequencies[noise > 1e-3 * noise[0]][-1]
+    band = np.digitize(frequencies, np.geomspace(frequencies[0], top, SINUSOIDS + 1)[1:])
+    measured, expected, moment = (
+        np.bincount(band, values, SINUSOIDS + 1)[:SINUSOIDS] for values in (power, noise, power * frequencies)
+    )
+    powers = np.maximum(measured - expected, 0) * (measured.sum() > 1.5 * expected.sum())
+    return np.stack([moment / (measured + 1e-300), np.sqrt(2 * powers)])

@@ -1,0 +1,102 @@
+"""Follows slowly varying gains through a capture. Arrays are real or complex, with rows in time order."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+from scipy.interpolate import BSpline
+
+SELECTION_ROWS = 1 << 16
+MAX_SPACING = 1 << 13
+BLOCK_VALUES = 1 << 21
+
+
+@dataclass(frozen=True)
+class Track:
+    """Gains (n, modes) as cubic splines with knots `spacing` rows apart, and what they leave of the target."""
+
+    gains: np.ndarray
+    residual: np.ndarray
+    spacing: int
+
+    @property
+    def absorbed(self) -> float:
+        """The share of white noise that the splines take for signal."""
+        return self.gains.shape[1] / (self.spacing * self.residual.shape[1])
+
+    @property
+    def noise_power(self) -> float:
+        return float(np.mean(np.abs(self.residual) ** 2)) / (1 - self.absorbed)
+
+    def passed(self, frequencies: np.ndarray) -> np.ndarray:
+        """The share of noise power that reaches the gains, at frequencies in cycles a row."""
+        images = np.sinc(frequencies * self.spacing + np.arange(-2, 3)[:, None]) ** 8
+        return images[2] / (images.sum(axis=0) + 1e-12)
+
+
+def slow_modes(features: np.ndarray, target: np.ndarray, shortest: int, most: int) -> np.ndarray:
+    """The filters (features, outputs, modes) whose gain stays correlated across a gap. Features must be white.
+
+    Noise is not correlated across the gap, so it adds no bias. Blocks start at `shortest` rows.
+    """
+    sums = (features.conj()[:, :, None] * target[:, None]).reshape(len(target), -1)
+    size, best, modes, step = sums.shape[1], 0.0, np.zeros((sums.shape[1], 0)), shortest
+    while len(sums) // step >= 64:
+        sums = sums[: len(sums) // step * step].reshape(-1, step, size).sum(axis=1)
+        lagged = sums[:-2].T @ sums[2:].conj()
+        values, vectors = np.linalg.eigh(lagged + lagged.conj().T)
+        powers = np.sum(np.abs(sums) ** 2, axis=1)
+        # The largest eigenvalue that chance gives, with room to spare.
+        chance = (2 * np.sqrt(size) + 4) * np.sqrt(2 * powers[:-2] @ powers[2:]) / size + 1e-30
+        found = values > chance
+        if (evidence := np.log(values[found] / chance).sum()) > best:
+            best, modes = evidence, vectors[:, found][:, ::-1][:, :most]
+        step = 4
+    return modes.reshape(features.shape[1], target.shape[1], -1)
+
+
+def track(regressors: np.ndarray, target: np.ndarray, oversampling: float) -> Track:
+    """Least squares for target (n, outputs) = regressors (n, outputs, modes) @ gains[t], at the best knot spacing.
+
+    The spacing is chosen by generalised cross-validation. `oversampling` rows count as one independent row.
+    """
+    _, outputs, modes = regressors.shape
+    shortest = max(4, round(3 * oversampling * modes / outputs))
+    spacings = np.unique(np.round(shortest * 1.35 ** np.arange(30)).astype(int))
+    scores: dict[int, float] = {}
+    for spacing in spacings[spacings <= max(shortest, min(MAX_SPACING, len(target) // 8))].tolist():
+        rows = max(SELECTION_ROWS, 16 * int(spacings[spacings <= MAX_SPACING][-1]))
+        trial = _fit_splines(regressors[:rows], target[:rows], spacing)
+        scores[spacing] = np.mean(np.abs(trial.residual) ** 2) / (1 - oversampling * trial.absorbed) ** 2
+        if scores[spacing] > 1.3 * min(scores.values()):
+            break
+    return _fit_splines(regressors, target, min(scores, key=scores.__getitem__))
+
+
+def _fit_splines(regressors: np.ndarray, target: np.ndarray, spacing: int) -> Track:
+    rows, outputs, modes = regressors.shape
+    blocks, size = -(-rows // spacing), 4 * modes
+    basis = BSpline.design_matrix((np.arange(spacing) + 0.5) / spacing, np.arange(-3.0, 5.0), 3).toarray()
+    basis = basis.astype(np.float32)
+    both = np.pad(np.concatenate([regressors, target[..., None]], axis=2), [(0, -rows % spacing), (0, 0), (0, 0)])
+    both = both.reshape(blocks, spacing, outputs, modes + 1)
+
+    def normal_equations(part: np.ndarray) -> np.ndarray:
+        design = (basis[:, None, :, None] * part[:, :, :, None, :modes]).reshape(len(part), -1, size)
+        return design.conj().mT @ np.concatenate([design, part[..., modes].reshape(len(part), -1, 1)], axis=2)
+
+    pieces = np.array_split(both, min(blocks, 1 + 4 * both.size // BLOCK_VALUES))
+    local = np.concatenate([normal_equations(piece) for piece in pieces])
+    band = np.zeros((size, (blocks + 3) * modes), np.result_type(local, float))
+    moments = np.zeros(band.shape[1], band.dtype)
+    for column in range(size):
+        band[size - 1 - column :, column::modes][:, :blocks] += local[:, : column + 1, column].T
+        moments[column::modes][:blocks] += local[:, column, size]
+    # A slight penalty on steps carries the gains across stretches where nothing was sent.
+    penalty = 1e-4 * band[-1].real.mean()
+    band[-1] += penalty * np.where((np.arange(len(moments)) - modes) % len(moments) < len(moments) - 2 * modes, 2, 1)
+    band[-1 - modes] -= penalty
+    knots = linalg.solveh_banded(band, moments).reshape(-1, modes).astype(both.dtype)
+    windows = np.lib.stride_tricks.sliding_window_view(knots, 4, axis=0)
+    gains = (basis @ windows.mT).reshape(-1, modes)[:rows]
+    return Track(gains, target - np.einsum("nom,nm->no", regressors, gains), spacing)
