@@ -12,13 +12,14 @@ import keras
 import numpy as np
 from keras import ops
 
+from channel_gan.compiling import compile_once
 from channel_gan.input_range import InputRange
 from channel_gan.layers.flow_generator import FlowGenerator
 from channel_gan.layers.post_generator import PostGenerator
 from channel_gan.layers.sampling import Epsilon, Tensor, register
 from channel_gan.layout import Layout
 from channel_gan.record import Record
-from channel_gan.sampler import Block, compiled, in_parallel, padded_rows, plan_blocks
+from channel_gan.sampler import Block, in_parallel, padded_rows, plan_blocks
 
 FORMAT_VERSION = 1
 
@@ -226,9 +227,9 @@ class _Kernels:
     """The generator's compiled functions, in an object that Keras neither tracks nor saves."""
 
     def __init__(self, generator: Any) -> None:
-        self.draw = compiled(lambda *arrays: generator(*arrays))
-        self.mean = compiled(lambda x: generator.mean(x))
-        self.log_density = compiled(lambda x, innovations: generator.log_density(x, innovations))
+        self.draw = compile_once(lambda *arrays: generator(*arrays))
+        self.mean = compile_once(lambda x: generator.mean(x))
+        self.log_density = compile_once(lambda x, innovations: generator.log_density(x, innovations))
 
 
 class _NoiseStream:

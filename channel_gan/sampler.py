@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
 
-import keras
 import numpy as np
 from keras import ops
 
@@ -46,24 +45,6 @@ def padded_rows(read: Callable[[slice], np.ndarray], rows: int, first: int, stop
     table = np.tile(pad.astype(np.float32), (stop - first, 1))
     table[max(-first, 0) :][: len(inside)] = inside
     return table[None]
-
-
-def compiled(function: Callable[..., Any]) -> Callable[..., np.ndarray]:
-    """`function` from NumPy to NumPy: through XLA on TensorFlow, and as it is on the other backends."""
-    if keras.backend.backend() != "tensorflow":
-        return lambda *arrays: ops.convert_to_numpy(function(*map(ops.convert_to_tensor, arrays)))
-    import tensorflow as tf
-
-    graph = tf.function(function, jit_compile=True, autograph=False)
-    by_shape: dict[tuple, Any] = {}
-
-    def run(*arrays: np.ndarray) -> np.ndarray:
-        shapes = tuple(array.shape for array in arrays)
-        if shapes not in by_shape:
-            by_shape[shapes] = graph.get_concrete_function(*map(tf.TensorSpec, shapes))
-        return by_shape[shapes](*map(tf.constant, arrays)).numpy()
-
-    return run
 
 
 def apply_in_blocks(function: Callable[[Any], Any], padded: np.ndarray, reach: int) -> np.ndarray:

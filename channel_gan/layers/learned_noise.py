@@ -8,7 +8,7 @@ import numpy as np
 from keras import ops
 
 from channel_gan.layers import spline
-from channel_gan.layers.net_bank import NetBank, gather_parents
+from channel_gan.layers.net_bank import NO_PARENT, NetBank, gather_parents
 from channel_gan.layers.part import Part
 from channel_gan.layers.sampling import Tensor, register, sampling
 
@@ -54,6 +54,8 @@ class LearnedNoise(Part):
         return epsilon, log_derivative + 0.5 * z_log_var
 
     def _trunk(self, gathered: Tensor, nets: list[int] | None) -> tuple[Tensor, Tensor, Tensor]:
+        if (self.parents == NO_PARENT).all():
+            gathered = gathered[..., :1]  # Every row gives the same heads.
         # Squashed, so that one wild input cannot throw the outputs after it.
         heads = self.bank(gathered * ops.rsqrt(1 + ops.square(gathered / 6)), nets=nets)
         return heads[:, 0], ops.clip(2 * heads[:, 1], -LOG_VAR_LIMIT, LOG_VAR_LIMIT), heads[:, 2:]

@@ -52,7 +52,7 @@ def _initialisers(seed: int) -> Iterator[keras.Initializer]:
 
 @register
 class PostGenerator(Part):
-    """`network` on each row of x with its `memory` neighbours on each side: (batch, n + 2 memory, w) to (batch, n, d)."""
+    """`network` on each row of x with `memory` neighbours on each side: (batch, n + 2 memory, w) to (batch, n, d)."""
 
     noise_memory = 0
     drift = None

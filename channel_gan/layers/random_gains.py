@@ -30,21 +30,25 @@ class RandomGains(Part):
         return self._sweep(conditions, correlated, whiten=True)
 
     def negative_log_density(self, conditions: Tensor, correlated: Tensor) -> Tensor:
-        """For each row, up to a constant. It equals what `invert` gives, at a cost that suits training.
+        """For each row, up to a constant. It equals what `invert` gives, in a graph that does not grow with outputs.
 
-        The gains' posterior precision is eliminated one gain at a time, with the residual as an extra row.
+        The gains' posterior precision is inverted by the sweep operator, with the residual as an extra row. That
+        gives the gradient in closed form, which is far cheaper than differentiating the sweeps.
         """
         factors, noise = self.factors(conditions)
         gains = factors.shape[0]
-        scaled = ops.concatenate([factors, correlated[None]], axis=0) / noise
-        prior = np.diag([1.0] * gains + [0.0]).astype("float32")[..., None]
-        rest = ops.sum(scaled[:, None] * scaled[None], axis=2) + prior
-        total = ops.sum(self.log_noise)
-        for _ in range(gains):
-            pivot = ops.maximum(rest[0, 0], 1.0)
-            total = total + ops.log(pivot) / 2
-            rest = rest[1:, 1:] - rest[1:, :1] * (rest[:1, 1:] / pivot)
-        return total + ops.abs(rest[0, 0]) / 2
+        scaled = ops.transpose(ops.concatenate([factors, correlated[None]], axis=0) / noise, (2, 0, 1))
+        gram = ops.transpose(ops.matmul(scaled, ops.swapaxes(scaled, 1, 2)), (1, 2, 0))
+        is_gain = (np.arange(gains + 1) < gains).astype("float32")[:, None]
+        swept, total = ops.stop_gradient(gram) + np.diag(is_gain[:, 0])[..., None], 0.0
+        for gain in range(gains):
+            here = (np.arange(gains + 1) == gain)[:, None]
+            pivot, column = ops.maximum(swept[gain, gain], 1.0), ops.where(here, -1.0, swept[gain])
+            swept = ops.where(here[:, None] | here, 0.0, swept) - column[:, None] * (column / pivot)
+            total = total + ops.log(pivot)
+        estimate = swept[gains] * is_gain - (1 - is_gain)
+        tangent = ops.sum(gram * (estimate[:, None] * estimate - swept * (is_gain[:, None] * is_gain)), axis=(0, 1))
+        return (total + swept[gains, gains] + (tangent - ops.stop_gradient(tangent))) / 2 + ops.sum(self.log_noise)
 
     def factors(self, conditions: Tensor) -> tuple[Tensor, Tensor]:
         """What each gain adds to each output (gains, outputs, n), and the white noise's deviation (outputs, 1)."""

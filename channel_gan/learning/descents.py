@@ -15,11 +15,10 @@ from channel_gan.training.soap import Soap
 from channel_gan.training.stopping import Schedule
 
 # Networks with more candidate inputs than this first make a short run to find the ones they need.
-SCOUT_ABOVE = 3
-HELD_OUT_VALUES = 1 << 18
-MAX_EPOCHS, SCOUT_EPOCHS = 4000, 600
+SCOUT_ABOVE, SCOUT_EPOCHS = 3, 400
+HELD_OUT_VALUES = 1 << 17
 # The cooldown passes over the training rows about this often, so that it averages all of them.
-COOLDOWN_PASSES = 3
+COOLDOWN_PASSES = 2
 
 
 @dataclass(frozen=True)
@@ -27,9 +26,13 @@ class Effort:
     """`share` is of the epochs left in a user's budget."""
 
     share: float
-    scout: bool = False
+    epochs: int
     learning_rate: float = 1e-2
     weight_decay: float = 0.0
+
+    @property
+    def scout(self) -> bool:
+        return self.epochs <= SCOUT_EPOCHS
 
 
 def descend(
@@ -46,12 +49,12 @@ def descend(
     model: ChannelModel | None = None,
 ) -> Descent | None:
     """Train `kernels` on the first of `splits`, judged on the second. None if no epochs are left."""
-    epochs = trainer.allowance(SCOUT_EPOCHS if effort.scout else MAX_EPOCHS, effort.share)
+    epochs = trainer.allowance(effort.epochs, effort.share)
     if epochs <= 0:
         return None
     outputs = targets.shape[1]
     train, held_out = splits[0], thin(splits[1], HELD_OUT_VALUES // outputs)
-    batch = 256 if outputs > 16 else 512 if effort.scout or len(train) < 300_000 else 1024
+    batch = 256 if outputs > 16 else 1024 if outputs <= 2 and len(train) > 300_000 and not effort.scout else 512
     task = Descent(
         Soap(kernels, effort.learning_rate, effort.weight_decay),
         gather,
@@ -63,6 +66,6 @@ def descend(
     )
     cooldown = 100 if effort.scout else max(300, COOLDOWN_PASSES * len(train) // batch)
     # About the held-out noise in the difference between two good models.
-    tolerance = 4 * np.sqrt(outputs) / len(held_out) + 2e-4
-    trainer.run(stage, task, Schedule(epochs, 150 if effort.scout else 300, tolerance, cooldown), model)
+    tolerance = 4 * np.sqrt(outputs) / len(held_out) + 2e-4 * outputs
+    trainer.run(stage, task, Schedule(epochs, 100 if effort.scout else 250, tolerance, cooldown), model)
     return task

@@ -9,7 +9,7 @@ from channel_gan.training.descent import Descent
 SIGNIFICANT = 3.5
 # In nats a row: a gain below this is not worth a larger model, however certain it is.
 NEGLIGIBLE = 2e-4
-SHUFFLE_VALUES = 1 << 23
+SHUFFLE_VALUES = 1 << 21
 
 
 def is_gain(gains: np.ndarray, bar: float = SIGNIFICANT) -> np.ndarray:
@@ -31,7 +31,7 @@ def needed_parents(task: Descent, parents: np.ndarray, always: int = 0) -> np.nd
     """
     nets, slots = parents.shape
     rows = max(1024, SHUFFLE_VALUES // parents.size)
-    base = task.held_out_losses(np.zeros(parents.shape, bool), rows)
+    base = task.held_out_losses(rows=rows)
 
     def harm(shuffled: np.ndarray) -> np.ndarray:
         return task.held_out_losses(shuffled, rows) - base

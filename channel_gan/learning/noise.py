@@ -10,7 +10,7 @@ from channel_gan.layers.learned_noise import LearnedNoise
 from channel_gan.layers.net_bank import NO_PARENT
 from channel_gan.layers.random_gains import RandomGains
 from channel_gan.layers.sampling import Tensor
-from channel_gan.learning.descents import SCOUT_ABOVE, Effort, descend
+from channel_gan.learning.descents import SCOUT_ABOVE, SCOUT_EPOCHS, Effort, descend
 from channel_gan.learning.evidence import is_gain, needed_parents
 from channel_gan.model import ChannelModel
 from channel_gan.pairs import thin
@@ -68,7 +68,9 @@ def learn_gains(
         return mean_loss.sum() + np.log(scale).sum() + offset
 
     kernels = [gains.loadings, gains.log_noise]
-    task = descend(trainer, "gains", kernels, lambda given: given, loss, conditions, unit, splits, nats, Effort(0.3))
+    task = descend(
+        trainer, "gains", kernels, lambda given: given, loss, conditions, unit, splits, nats, Effort(0.3, 1500)
+    )
     if task is None:
         return None
     white = unmix(mixing, task.held_out_targets.T * scale)
@@ -99,7 +101,7 @@ def learn_shape(
     inputs = np.column_stack([conditions, z])
 
     def train(stage: str, parents: np.ndarray, effort: Effort) -> tuple[LearnedNoise, Descent] | None:
-        hidden = 16 if parents.shape[1] <= 3 else 32 if effort.scout or outputs > 16 else 48
+        hidden = 16 if parents.shape[1] <= 3 or effort.scout else 32
         shape = LearnedNoise(given, parents.tolist(), hidden, bins=4 if effort.scout else 16 if outputs == 1 else 8)
         shape.bank.randomise(trainer.rng)
 
@@ -116,9 +118,9 @@ def learn_shape(
 
     slots = np.arange(given + outputs - 1)
     parents = np.where(slots < given + np.arange(outputs)[:, None], slots, NO_PARENT)
-    if len(slots) > SCOUT_ABOVE and (scout := train("noise inputs", parents, Effort(0.2, True, 5e-3))):
+    if len(slots) > SCOUT_ABOVE and (scout := train("noise inputs", parents, Effort(0.2, SCOUT_EPOCHS, 5e-3))):
         parents = needed_parents(scout[1], parents)
-    if not (trained := train("noise", parents, Effort(1.0, learning_rate=3e-3))):
+    if not (trained := train("noise", parents, Effort(1.0, 3000, 3e-3))):
         return None
     shape, task = trained
     gains = ops.convert_to_numpy(normal_loss(task.held_out_targets)) - task.held_out_losses()

@@ -10,7 +10,7 @@ from channel_gan.layers.mean_response import MeanResponse
 from channel_gan.layers.net_bank import NO_PARENT
 from channel_gan.layers.sampling import Tensor
 from channel_gan.layers.windows import window
-from channel_gan.learning.descents import SCOUT_ABOVE, Effort, descend
+from channel_gan.learning.descents import SCOUT_ABOVE, SCOUT_EPOCHS, Effort, descend
 from channel_gan.learning.evidence import is_gain, needed_parents
 from channel_gan.learning.memory import Reaches, polynomial_windows
 from channel_gan.learning.regression import RIDGE, NormalEquations, design_of, predict, windows_of
@@ -121,10 +121,10 @@ def _learn_distortion(
 
     parents = _all_parents(pairs, inputs, parts, splits[0])
     if parents.shape[1] > SCOUT_ABOVE and pairs.x.shape[1] > 2:
-        if not (scout := train("mean inputs", parents, Effort(share=0.1, scout=True))):
+        if not (scout := train("mean inputs", parents, Effort(0.1, SCOUT_EPOCHS))):
             return None
         parents = needed_parents(scout[1], parents, always=parts - 1)
-    if (parents == NO_PARENT).all() or not (trained := train("mean", parents, Effort(share=0.4, weight_decay=0.02))):
+    if (parents == NO_PARENT).all() or not (trained := train("mean", parents, Effort(0.4, 3000, weight_decay=0.02))):
         return None
     last = trained[0].bank.kernels[-1]
     last.assign(last * scale[:, None, None])

@@ -7,9 +7,9 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from channel_gan.compiling import compile_once
 from channel_gan.distances import CellDistance
 from channel_gan.layers.sampling import Tensor
-from channel_gan.sampler import compiled
 from channel_gan.training.loop import Replicas, draw_batch
 
 Tables = tuple[Tensor, ...]
@@ -43,7 +43,7 @@ class GeneratorTask:
         x = np.tile(held_out[0], (max(1, DISTANCE_DRAWS // len(held_out[0])), 1))
         # The same noise at every check, so that checks differ by the weights alone.
         self.probe = x, rng.standard_normal((len(x), self.noise_width), np.float32)
-        self.draw = compiled(lambda x, epsilon: generator([x, epsilon]))
+        self.draw = compile_once(lambda x, epsilon: generator([x, epsilon]))
 
     def optimiser(self) -> keras.Optimizer:
         return keras.optimizers.Adam(LEARNING_RATE)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from channel_gan.compiling import compile_once
 from channel_gan.layers.sampling import Tensor
 from channel_gan.training.loop import Replicas, draw_batch
 from channel_gan.training.soap import Soap
@@ -46,7 +47,8 @@ class Descent:
         order = np.random.default_rng(0).permutation(rows)[: pieces * size].reshape(pieces, size)
         self.held_out = [tf.constant(table[order].mT) for table in held_out]
         self.held_out_targets = held_out[1][order.ravel()].T
-        self._evaluate = tf.function(self._piece_losses, jit_compile=True, autograph=False)
+        self.mask_shape = tuple(gather(self.held_out[0][0, :, :1]).shape[:2])
+        self._evaluate = compile_once(self._piece_losses)
 
     def prepare(self) -> None:
         self.optimiser.refresh()
@@ -70,16 +72,15 @@ class Descent:
         return self.score(self.held_out_losses().mean(axis=1, dtype=float))
 
     def held_out_losses(self, shuffled: np.ndarray | None = None, rows: int | None = None) -> np.ndarray:
-        """(outputs, rows), as in `held_out_targets`. Inputs marked in `shuffled` (outputs, parents) come from other rows."""
+        """(outputs, rows), as in `held_out_targets`. `shuffled` marks inputs to take from other rows."""
         inputs, targets = self.held_out
         pieces = inputs.shape[0] if rows is None else min(inputs.shape[0], -(-rows // inputs.shape[2]))
-        return np.concatenate(
-            [self._evaluate(inputs, targets, tf.constant(piece), shuffled) for piece in range(pieces)], 1
-        )
+        mask = np.zeros(self.mask_shape, bool) if shuffled is None else shuffled
+        losses = [self._evaluate(inputs, targets, np.int32(piece), mask) for piece in range(pieces)]
+        return np.concatenate(losses, axis=1)
 
-    def _piece_losses(self, inputs: Tensor, targets: Tensor, piece: Tensor, shuffled: Tensor | None) -> Tensor:
+    def _piece_losses(self, inputs: Tensor, targets: Tensor, piece: Tensor, shuffled: Tensor) -> Tensor:
         gathered = self.gather(inputs[piece])
-        if shuffled is not None:
-            mask = tf.reshape(shuffled, (*shuffled.shape, *[1] * (len(gathered.shape) - 2)))
-            gathered = tf.where(mask, tf.concat([gathered[..., 1:], gathered[..., :1]], -1), gathered)
-        return self.loss(gathered, targets[piece])
+        mask = tf.reshape(shuffled, (*shuffled.shape, *[1] * (len(gathered.shape) - 2)))
+        other_rows = tf.concat([gathered[..., 1:], gathered[..., :1]], -1)
+        return self.loss(tf.where(mask, other_rows, gathered), targets[piece])

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 import tensorflow as tf
 
+from channel_gan.compiling import compile_once
 from channel_gan.layers.sampling import Tensor
 from channel_gan.record import Record
 from channel_gan.training.stopping import Schedule, StoppingRule
@@ -76,10 +77,8 @@ def draw_batch(tables: tuple[Tensor, ...], size: int, key: Tensor) -> list[Tenso
 
 
 def compile_rounds(task: Task, strategy: tf.distribute.Strategy) -> Callable[..., Tensor]:
-    """A function of (tables, seed, first step, rates) that runs one round for each rate, and averages statistics."""
+    """A function of (seed, first step, count, first and last rate) that runs the rounds and averages statistics."""
 
-    # XLA cannot hold a reduction across devices, so replicas run as a plain graph.
-    @tf.function(jit_compile=strategy.num_replicas_in_sync == 1, autograph=False)
     def rounds(tables: tuple[Tensor, ...], seed: Tensor, first: Tensor, count: Tensor, rates: Tensor) -> Tensor:
         def body(index: Tensor, total: Tensor) -> tuple[Tensor, Tensor]:
             rate = rates[0] + (rates[1] - rates[0]) * tf.cast(index / count, tf.float32)
@@ -90,9 +89,9 @@ def compile_rounds(task: Task, strategy: tf.distribute.Strategy) -> Callable[...
             count, tf.float32
         )
 
-    return lambda seed, first, count, rates: rounds(
-        task.tables, *(tf.constant(value, tf.int32) for value in (seed, first, count)), tf.constant(rates, tf.float32)
-    )
+    # XLA cannot hold a reduction across devices, so replicas run as a plain graph.
+    graph = compile_once(rounds, jit=strategy.num_replicas_in_sync == 1)
+    return lambda seed, first, count, rates: graph(task.tables, *np.int32([seed, first, count]), np.float32(rates))
 
 
 class Trainer:
@@ -134,7 +133,7 @@ class Trainer:
             while done < rule.end:
                 count = min(schedule.check_every, rule.end - done)
                 task.prepare()
-                values = rounds(seed, done, count, (rule.rate(done), rule.rate(done + count))).numpy()
+                values = rounds(seed, done, count, (rule.rate(done), rule.rate(done + count)))
                 done += count
                 self.epoch = began + done
                 distance = self._agree(float(task.distance()))

@@ -1,0 +1,28 @@
+"""Compiling a function of tensors, once for each set of shapes."""
+
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops, tree
+
+
+def compile_once(function: Callable[..., Any], jit: bool = True) -> Callable[..., np.ndarray]:
+    """`function`, from arrays or tensors to NumPy: a graph on TensorFlow, and as it is on the other backends."""
+    if keras.backend.backend() != "tensorflow":
+        return lambda *arrays: ops.convert_to_numpy(function(*map(ops.convert_to_tensor, arrays)))
+    import tensorflow as tf
+
+    traced = tf.function(function, jit_compile=jit, autograph=False)
+    # Calling a concrete function skips the dispatch, and the retracing warning that many fits would set off.
+    by_shapes: dict[tuple, Any] = {}
+
+    def run(*arrays: Any) -> np.ndarray:
+        tensors = tree.map_structure(tf.convert_to_tensor, arrays)
+        shapes = tuple(tuple(tensor.shape) for tensor in tree.flatten(tensors))
+        if shapes not in by_shapes:
+            by_shapes[shapes] = traced.get_concrete_function(*tensors)
+        return by_shapes[shapes](*tensors).numpy()
+
+    return run
