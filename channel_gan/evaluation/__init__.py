@@ -1,0 +1,7 @@
+"""Judge a channel model on rows that it was not fitted on. NumPy, SciPy and scikit-learn only."""
+
+from channel_gan.evaluation.comparison import evaluate
+from channel_gan.evaluation.results import Evaluation
+from channel_gan.evaluation.split import Block, hold_out
+
+__all__ = ["Block", "Evaluation", "evaluate", "hold_out"]

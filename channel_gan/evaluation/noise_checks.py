@@ -1,0 +1,143 @@
+"""Checks on single rows: the mean, and the noise's power, shape and dependence on the input and between columns."""
+
+import numpy as np
+
+from channel_gan.evaluation.gaps import Check, gap_over_blocks
+from channel_gan.evaluation.outcome import Outcome
+from channel_gan.evaluation.signals import TINY, decibels, power, standardised
+from channel_gan.layout import real_columns
+
+POWER_TOLERANCE_DB = 0.5
+GROUP_TOLERANCE_DB = 1.0
+SHAPE_TOLERANCE = 0.01
+TAIL_SHARE = 0.001
+MIN_TAIL_ROWS = 10
+CORRELATION_TOLERANCE = 0.05
+GROUP_EDGES = (0.25, 0.5, 0.75, 0.95)
+MIN_GROUP_ROWS = 200
+MAX_GROUP_DRIVERS = 32
+
+
+def check_mean(measured: Outcome, baseline: Outcome) -> Check:
+    """The model's error on the capture against the memory polynomial's. Being better is no fault."""
+    gap = gap_over_blocks(measured.residual, baseline.residual, power, POWER_TOLERANCE_DB, decibels, one_sided=True)
+    return gap.check(
+        "Predictable signal",
+        "dB",
+        f"It misses part of the signal that can be predicted: its error{in_column(gap.index[0], measured)} is "
+        f"{gap.size:.1f} dB above a plain memory polynomial's, so it takes distortion or memory for noise.",
+    )
+
+
+def check_power(measured: Outcome, drawn: Outcome) -> Check:
+    gap = gap_over_blocks(measured.residual, drawn.residual, power, POWER_TOLERANCE_DB, decibels)
+    direction = "weaker" if gap.drawn < gap.measured else "stronger"
+    where = in_column(gap.index[0], measured)
+    return gap.check("Noise power", "dB", f"Its noise is {gap.size:.1f} dB {direction} than the capture's{where}.")
+
+
+def check_shape(measured: Outcome, drawn: Outcome) -> Check:
+    """The distance between the two CDFs, at equal spread, for each real column as it is and turned by the signal."""
+    measured_values, drawn_values = _unit_spread(measured), _unit_spread(drawn)
+    levels = np.quantile(drawn_values[:20_000], np.linspace(0.025, 0.975, 20), axis=0)[:, None]
+    gap = gap_over_blocks(measured_values, drawn_values, lambda rows: (rows <= levels).mean(axis=1), SHAPE_TOLERANCE)
+    return gap.check(
+        "Noise shape",
+        "",
+        f"Its noise has the wrong shape: {gap.measured:.0%} of the capture's residuals lie below a level that "
+        f"{gap.drawn:.0%} of the model's do.",
+    )
+
+
+def check_tails(measured: Outcome, drawn: Outcome) -> Check:
+    """How often each side exceeds the level that the other exceeds once in a thousand values."""
+    share = max(TAIL_SHARE, MIN_TAIL_ROWS / len(measured.x))
+    sizes = [np.abs(_unit_spread(outcome)) for outcome in (measured, drawn)]
+    levels = np.array([np.quantile(values, 1 - share) for values in sizes])[:, None, None]
+    gap = gap_over_blocks(sizes[0], sizes[1], lambda rows: (rows > levels).mean(axis=(1, 2)), 2 * share)
+    return gap.check(
+        "Noise tails",
+        "",
+        f"Its tails are too {'light' if gap.drawn < gap.measured else 'heavy'}: large errors that make up "
+        f"{gap.measured:.2%} of the capture make up {gap.drawn:.2%} of its draws. Low error rates will be wrong.",
+    )
+
+
+def check_input_dependence(measured: Outcome, drawn: Outcome) -> Check:
+    """Radial and tangential noise power, relative to the column's average, in groups of rows with similar input."""
+    groups, names = _input_groups(measured.x)
+
+    def with_groups(outcome: Outcome) -> np.ndarray:
+        squares = real_columns(outcome.aligned / np.sqrt(power(outcome.aligned) + TINY)) ** 2
+        return np.hstack([groups / groups.mean(axis=0), squares], dtype=np.float32)
+
+    def group_powers(rows: np.ndarray) -> np.ndarray:
+        return rows[:, : len(names)].T @ rows[:, len(names) :] / len(rows)
+
+    # The floor ignores groups whose noise is over 20 dB below the average.
+    gap = gap_over_blocks(
+        with_groups(measured), with_groups(drawn), group_powers, GROUP_TOLERANCE_DB, lambda mean: decibels(mean + 0.01)
+    )
+    group, column = gap.index
+    part = ""
+    if np.iscomplexobj(measured.residual):
+        column, part = column // 2, ("radial ", "tangential ")[column % 2]
+    return gap.check(
+        "Noise against input",
+        "dB",
+        f"It misses how the noise depends on the input: {names[group]}, its {part}noise{in_column(column, measured)} "
+        f"is {gap.size:.1f} dB too {'weak' if gap.drawn < gap.measured else 'strong'}.",
+    )
+
+
+def check_columns(measured: Outcome, drawn: Outcome) -> Check:
+    """Correlation between the real columns' residuals, and between their sizes."""
+
+    def values_and_sizes(outcome: Outcome) -> np.ndarray:
+        residual = real_columns(outcome.residual)
+        return standardised(np.hstack([residual, np.abs(residual)]))
+
+    def correlations(rows: np.ndarray) -> np.ndarray:
+        return np.array([np.triu(half.T @ half, 1) for half in np.hsplit(rows, 2)]) / len(rows)
+
+    gap = gap_over_blocks(values_and_sizes(measured), values_and_sizes(drawn), correlations, CORRELATION_TOLERANCE)
+    of_sizes, first, second = gap.index
+    if np.iscomplexobj(measured.residual):
+        pair = " and ".join(f"{'IQ'[index % 2]}{in_column(index // 2, measured)}" for index in (first, second))
+    else:
+        pair = f"columns {first} and {second}"
+    return gap.check(
+        "Noise between columns",
+        "",
+        f"It misses how the outputs vary together: the {'sizes of the ' if of_sizes else ''}residuals of {pair} have a "
+        f"correlation of {gap.measured:.2f} in the capture and {gap.drawn:.2f} in its draws.",
+    )
+
+
+def in_column(column: int, outcome: Outcome) -> str:
+    """Words that name an output column, or none if there is only one."""
+    return f" in column {column}" if outcome.residual.shape[1] > 1 else ""
+
+
+def _unit_spread(outcome: Outcome) -> np.ndarray:
+    # The mean absolute value is steadier than the standard deviation under heavy tails.
+    values = real_columns(np.hstack([outcome.residual, outcome.aligned]))
+    values = values - values.mean(axis=0)
+    return (values / (np.abs(values).mean(axis=0) + TINY)).astype(np.float32)
+
+
+def _input_groups(x: np.ndarray) -> tuple[np.ndarray, list[str]]:
+    """Row masks `(n, groups)` by quantile of each input's amplitude and value, with the words for each."""
+    drivers = {}
+    for index, column in enumerate(x.T):
+        name = "the input" if x.shape[1] == 1 else f"input column {index}"
+        drivers[f"the amplitude of {name}"] = np.abs(column)
+        drivers |= {f"I of {name}": column.real, f"Q of {name}": column.imag} if np.iscomplexobj(x) else {name: column}
+    masks, names = [np.ones(len(x), bool)], ["over all inputs"]
+    for name, values in list(drivers.items())[:MAX_GROUP_DRIVERS]:
+        group_of_row = np.searchsorted(np.quantile(values, GROUP_EDGES), values)
+        for group in np.flatnonzero(np.bincount(group_of_row) >= MIN_GROUP_ROWS):
+            masks.append(group_of_row == group)
+            low, high = (f"{end(values[masks[-1]]):.3g}" for end in (np.min, np.max))
+            names.append(f"where {name} is {low}" + (f" to {high}" if high != low else ""))
+    return np.column_stack(masks), names

@@ -1,0 +1,92 @@
+"""A received signal, measured or drawn, split into what x explains and what is left."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from channel_gan.evaluation.signals import TINY, delayed, lagged_products, power, standardised
+
+MAX_PATHS = 8
+MAX_PATH_DELAY = 16
+TREND_DEGREE = 2
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`signal + residual` is what was received for `x`. All are `(n, d)`, real or complex.
+
+    If `tracked`, the signal follows one trajectory of a fading gain; otherwise it is a model's mean.
+    """
+
+    x: np.ndarray
+    signal: np.ndarray
+    residual: np.ndarray
+    tracked: bool = False
+
+    @property
+    def y(self) -> np.ndarray:
+        return self.signal + self.residual
+
+    @cached_property
+    def aligned(self) -> np.ndarray:
+        """The residual turned by the signal's phase or sign: the real part is radial, the imaginary part tangential."""
+        return self.residual * np.where(self.signal == 0, 1, np.sign(self.signal)).conj()
+
+
+@dataclass(frozen=True)
+class Path:
+    """A way from x to y whose gain changes slowly: `y[n, output] += gain[n] · x[n − delay, column]`."""
+
+    output: int
+    column: int
+    delay: int
+
+    def sent(self, x: np.ndarray) -> np.ndarray:
+        return delayed(x[:, self.column], self.delay)
+
+    def power(self, x: np.ndarray, y: np.ndarray) -> float:
+        """The power that arrives this way. Noise and, for a white x, the other paths do not outlast one row."""
+        gain = y[:, self.output] * self.sent(x).conj()
+        return float(lagged_products(gain[:, None], [1]).real.item() / (power(x[:, self.column]) + TINY))
+
+
+def find_paths(x: np.ndarray, y: np.ndarray) -> list[Path]:
+    """The paths that carry at least 1% of an output's power, strongest first. The list is never empty."""
+    delays = range(-MAX_PATH_DELAY, MAX_PATH_DELAY + 1) if x.shape[1] * y.shape[1] <= 16 else range(1)
+    candidates = [
+        Path(output, column, delay) for output, column in np.ndindex(y.shape[1], x.shape[1]) for delay in delays
+    ]
+    unit_y = y / np.sqrt(power(y) + TINY)
+    shares = {path: path.power(standardised(x), unit_y) for path in candidates}
+    ranked = sorted(shares, key=shares.__getitem__, reverse=True)
+    floor = max(0.01, 4 / np.sqrt(len(x)))
+    return [ranked[0], *(path for path in ranked[1 : MAX_PATHS * y.shape[1]] if shares[path] > floor)]
+
+
+def track_fading(outcome: Outcome, paths: list[Path]) -> Outcome:
+    """Move fading from the residual into the signal, by fitting each path's gain over short stretches of rows.
+
+    The fit also takes a share of the noise, and the same share from a capture as from a model's draw.
+    """
+    x, y = outcome.x, outcome.y
+    signal = np.empty_like(y)
+    for output in range(y.shape[1]):
+        sent = [path.sent(x) for path in paths if path.output == output][:MAX_PATHS]
+        carriers = np.column_stack([outcome.signal[:, output], *sent])
+        signal[:, output] = _local_fit(carriers if np.iscomplexobj(y) else carriers.real, y[:, output])
+    return Outcome(x, signal, y - signal, tracked=True)
+
+
+def _local_fit(carriers: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """The least-squares fit of `y` `(n,)` by `carriers` `(n, k)`, whose gains are parabolas over each stretch."""
+    stretch = 5 * carriers.shape[1] * (TREND_DEGREE + 1)
+    padding = -len(y) % stretch
+    carriers = np.pad(carriers / np.sqrt(power(carriers) + TINY), ((0, padding), (0, 0)))
+    trend = np.polynomial.legendre.legvander(np.linspace(-1, 1, stretch), TREND_DEGREE)
+    regressors = carriers.reshape(-1, stretch, carriers.shape[1], 1) * trend[:, None, :]
+    regressors = regressors.reshape(len(regressors), stretch, -1)
+    adjoint = regressors.conj().swapaxes(1, 2)
+    gram = adjoint @ regressors + 1e-6 * np.eye(regressors.shape[2])
+    gains = np.linalg.solve(gram, adjoint @ np.pad(y, (0, padding)).reshape(-1, stretch, 1))
+    return (regressors @ gains).ravel()[: len(y)]
