@@ -1,0 +1,85 @@
+"""What `channel-gan fit` and `evaluate` leave in their folder, and say on the terminal."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+from itertools import chain, count
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from experiments.devices import is_chief
+from experiments.runs import staged, write_json, write_whole
+
+if TYPE_CHECKING:
+    from channel_gan.evaluation import Evaluation
+    from channel_gan.model import ChannelModel
+    from experiments.cli.channel_inputs import Capture
+
+MODEL, METRICS, REPORT = RESULTS = ("channel.keras", "metrics.json", "report.html")
+
+
+@dataclass(frozen=True)
+class Run:
+    """One command's results. `settings` are recorded beside the file names."""
+
+    folder: Path
+    capture: Capture
+    settings: dict[str, Any]
+
+    def write(self, evaluation: Evaluation, model: ChannelModel | None = None) -> None:
+        """Write every file or none, so that a report never stands beside a model that it does not describe."""
+        from channel_gan.report import write_report
+
+        capture, alignment = self.capture, self.capture.pair.alignment
+        source = {"tx": str(capture.tx), "rx": str(capture.rx), "sample_rate": capture.sample_rate, **self.settings}
+        with staged(self.folder) as scratch:
+            if model is not None:
+                model.save(scratch / MODEL)
+            write_json(scratch / METRICS, {**evaluation.metrics(), "alignment": asdict(alignment), "run": source})
+            write_report(
+                evaluation,
+                scratch / REPORT,
+                capture=self._facts(),
+                alignment_notes=list(alignment.notes) or ["No correction was made."],
+                sample_rate=capture.sample_rate,
+            )
+        self.echo(*alignment.notes, self._rows_used(), *_summary(evaluation))
+
+    def rescue(self, model: ChannelModel) -> Path:
+        """Save a model that has no report, under a name that replaces no earlier result."""
+        finished = any((self.folder / name).exists() for name in RESULTS)
+        names = chain([] if finished else [MODEL], (f"unfinished-{number}.keras" for number in count(1)))
+        path = next(self.folder / name for name in names if not (self.folder / name).exists())
+        write_whole(path, model.save)
+        return path
+
+    @staticmethod
+    def echo(*lines: str) -> None:
+        if is_chief():
+            click.echo("\n".join(lines))
+
+    def _rows_used(self) -> str:
+        alignment = self.capture.pair.alignment
+        return f"Used {alignment.rows_used:,} of the capture's {alignment.rows_available:,} rows."
+
+    def _facts(self) -> dict[str, object]:
+        facts = {"Sent (TX)": self.capture.tx, "Received (RX)": self.capture.rx, "Rows": self._rows_used()}
+        if self.capture.sample_rate:
+            facts["Sample rate"] = f"{self.capture.sample_rate:,.0f} Hz"
+        for name, value in self.settings.items():
+            facts[name.replace("_", " ").capitalize()] = f"{value:,}" if isinstance(value, int) else value
+        return facts
+
+
+def _summary(evaluation: Evaluation) -> list[str]:
+    test, baseline = evaluation.test, evaluation.baseline
+    nmse = f"NMSE {test.nmse_db:.2f} dB (memory polynomial: {baseline.nmse_db:.2f} dB). "
+    judge = f"Discriminator accuracy {test.discriminator.value:.3f} (0.5 is best)."
+    return [
+        evaluation.headline,
+        *(f"  - {finding}" for finding in evaluation.findings),
+        judge if evaluation.time_varying else nmse + judge,
+        str(evaluation.valid_range),
+    ]

@@ -1,0 +1,100 @@
+"""Other runtimes against TensorFlow, on the same noise."""
+
+import importlib.util
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import channel_gan
+from channel_gan.export import check_export, export_onnx, export_saved_model
+
+MODELS = ("flow_model", "gan_model", "flow_memory_model", "gan_memory_model")
+TOLERANCE = 1e-4
+IN_TORCH = """
+import sys, numpy as np, torch, channel_gan
+for name in sys.argv[1:]:
+    given = np.load(name + ".npz")
+    x = torch.tensor(given["x"], requires_grad=True)
+    y = channel_gan.load(name + ".keras").generate(x, torch.tensor(given["noise"]))
+    y.sum().backward()
+    np.savez(name + "-torch.npz", y=y.detach().numpy(), gradient=x.grad.numpy())
+"""
+
+
+def inputs(model, batch=2, rows=700):
+    rng = np.random.default_rng(1)
+    x = rng.uniform(-1, 1, (batch, rows, model.x_layout.width)).astype("float32")
+    return x, rng.standard_normal((batch, rows, model.noise_width), "float32")
+
+
+def error(received, expected):
+    return np.abs(received - np.asarray(expected)).max() / np.std(expected)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_onnx_runtime_agrees_on_a_new_shape_and_in_overlapping_pieces(request, tmp_path, name):
+    onnxruntime = pytest.importorskip("onnxruntime")
+    model = request.getfixturevalue(name)
+    assert (model.memory > 0) == ("memory" in name)
+    assert export_onnx(model, tmp_path / "channel.onnx") < TOLERANCE
+
+    session = onnxruntime.InferenceSession(tmp_path / "channel.onnx")
+    x, noise = inputs(model)
+    (y,) = session.run(["y"], {"x": x, "noise": noise})
+    assert error(y, model.generate(x, noise)) < TOLERANCE
+
+    metadata = session.get_modelmeta().custom_metadata_map
+    before, after = int(metadata["context_before"]), int(metadata["context_after"])
+    rows = slice(400 - before, 450 + after)
+    (piece,) = session.run(["y"], {"x": x[:, rows], "noise": noise[:, rows]})
+    assert error(piece[:, before : before + 50], y[:, 400:450]) < TOLERANCE
+
+
+def test_a_saved_model_agrees_and_draws_fresh_noise(flow_model, tmp_path):
+    export_saved_model(flow_model, tmp_path / "saved")
+    loaded = tf.saved_model.load(tmp_path / "saved")
+    x, noise = inputs(flow_model)
+    y = loaded.signatures["serving_default"](x=tf.constant(x), noise=tf.constant(noise))["y"].numpy()
+    assert error(y, flow_model.generate(x, noise)) < TOLERANCE
+    assert error(loaded.sample(x)["y"].numpy(), loaded.sample(x)["y"]) > 0.1
+    with pytest.raises(ValueError, match="already exists"):
+        export_saved_model(flow_model, tmp_path / "saved")
+
+
+@pytest.mark.parametrize("fault", [lambda y: y * 1.001, lambda y: y * np.nan])
+def test_the_check_refuses_an_export_that_is_slightly_or_wholly_wrong(gan_model, fault):
+    with pytest.raises(ValueError, match="differs from the Keras model"):
+        check_export(gan_model, lambda x, noise: fault(gan_model.generate(x, noise).numpy()))
+
+
+@pytest.mark.parametrize("export", [export_onnx, export_saved_model])
+def test_an_export_that_fails_its_check_leaves_nothing(gan_model, tmp_path, monkeypatch, export):
+    pytest.importorskip("onnxruntime")
+    monkeypatch.setattr(channel_gan.export, "TOLERANCE", -1.0)
+    with pytest.raises(ValueError, match="not written"):
+        export(gan_model, tmp_path / "channel")
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="PyTorch is not installed")
+def test_pytorch_gives_the_same_outputs_and_gradients(request, tmp_path):
+    expected = {}
+    for name in MODELS:
+        model = request.getfixturevalue(name)
+        x, noise = inputs(model, rows=200)
+        model.save(tmp_path / f"{name}.keras")
+        np.savez(tmp_path / f"{name}.npz", x=x, noise=noise)
+        with tf.GradientTape() as tape:
+            tape.watch(x := tf.constant(x))
+            y = model.generate(x, noise)
+        expected[name] = y, tape.gradient(y, x)
+    environment = os.environ | {"KERAS_BACKEND": "torch"}
+    subprocess.run([sys.executable, "-c", IN_TORCH, *MODELS], cwd=tmp_path, env=environment, check=True)
+    for name, (y, gradient) in expected.items():
+        result = np.load(tmp_path / f"{name}-torch.npz")
+        assert error(result["y"], y) < TOLERANCE, name
+        assert error(result["gradient"], gradient) < 10 * TOLERANCE, name
