@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterator
 
+import keras
+
 from channel_gan.layers.post_generator import PostGenerator, build_discriminator, build_generator
 from channel_gan.learning.memory import find_memory
 from channel_gan.learning.regression import windows_of
 from channel_gan.model import ChannelModel
 from channel_gan.pairs import Pairs, thin
-from channel_gan.training.adversarial import DISTANCE_DRAWS, Gan, Mse, Wgan
+from channel_gan.training.adversarial import DISTANCE_DRAWS, Gan, GeneratorTask, Mse, Wgan
 from channel_gan.training.loop import Trainer
 from channel_gan.training.stopping import Schedule
 
@@ -18,6 +20,8 @@ MAX_EPOCHS = 20_000
 PATIENCE = {"gan": 5000, "wgan": 3000, "mse": 1000}
 # The first layer has 20 units, so a longer window would not get through.
 MAX_AUTO_MEMORY = 4
+# The last fit's task. Compiling takes longer than a short fit, and sweeps repeat one design.
+_idle_task: dict[tuple, GeneratorTask] = {}
 
 
 def learn_post_generator(
@@ -36,10 +40,21 @@ def learn_post_generator(
         for rows in (train, thin(held_out, DISTANCE_DRAWS))
     )
     inputs, outputs, seed = train_table[0].shape[1], pairs.y.shape[1], int(trainer.rng.integers(1 << 30))
-    generator = build_generator(inputs, outputs, sampling_width, uniform, seed)
-    discriminator = build_discriminator(inputs, outputs, seed)
     batch_size = trainer.replica_batch(BATCH_SIZE)
-    task = TASKS[method](generator, discriminator, train_table, held_out_table, batch_size, trainer.rng)
-    model = wrap(PostGenerator(generator, reach))
-    trainer.run(method, task, Schedule(trainer.allowance(MAX_EPOCHS), PATIENCE[method], tolerance=1e-4), model)
-    yield model
+
+    def networks() -> tuple[keras.Model, keras.Model]:
+        return build_generator(inputs, outputs, sampling_width, uniform, seed), build_discriminator(
+            inputs, outputs, seed
+        )
+
+    design = (method, inputs, outputs, sampling_width, uniform, batch_size)
+    task = _idle_task.pop(design, None) or TASKS[method](*networks(), batch_size)
+    generator, discriminator = networks()
+    task.start((generator, discriminator), train_table, held_out_table, trainer.rng)
+    schedule = Schedule(trainer.allowance(MAX_EPOCHS), PATIENCE[method], tolerance=1e-4)
+    trainer.run(method, task, schedule, wrap(PostGenerator(task.generator, reach)))
+    generator.set_weights(task.generator.get_weights())
+    task.tables = ()
+    _idle_task.clear()
+    _idle_task[design] = task
+    yield wrap(PostGenerator(generator, reach))

@@ -10,9 +10,10 @@ import tensorflow as tf
 from channel_gan.compiling import compile_once
 from channel_gan.distances import CellDistance
 from channel_gan.layers.sampling import Tensor
-from channel_gan.training.loop import Replicas, draw_batch
+from channel_gan.training.loop import Replicas, Rounds, draw_batch
 
 Tables = tuple[Tensor, ...]
+Pair = tuple[np.ndarray, np.ndarray]
 LEARNING_RATE = 1e-4
 # Draws of y for the held-out distance; small held-out sets are repeated to get this many.
 DISTANCE_DRAWS = 20_000
@@ -23,27 +24,31 @@ class GeneratorTask:
 
     statistics: tuple[str, ...]
 
-    def __init__(
-        self,
-        generator: keras.Model,
-        discriminator: keras.Model,
-        train: Sequence[np.ndarray],
-        held_out: Sequence[np.ndarray],
-        batch_size: int,
-        rng: np.random.Generator,
-    ) -> None:
+    def __init__(self, generator: keras.Model, discriminator: keras.Model, batch_size: int) -> None:
         self.generator, self.discriminator, self.batch_size = generator, discriminator, batch_size
         self.weights: Sequence[Any] = generator.weights
-        self.tables = tuple(tf.constant(table) for table in train)
+        self.noise_width = generator.inputs[1].shape[-1]
         self.optimisers = {network.name: self.optimiser() for network in (generator, discriminator)}
         for network in (generator, discriminator):
             self.optimisers[network.name].build(network.trainable_weights)
-        self.noise_width = generator.inputs[1].shape[-1]
+        self.fresh_state = [(part, part.numpy()) for each in self.optimisers.values() for part in each.variables]
+        self.draw = compile_once(lambda x, epsilon: generator([x, epsilon]))
+        self.rounds = Rounds(self)
+
+    def start(self, networks: Sequence[keras.Model], train: Pair, held_out: Pair, rng: np.random.Generator) -> None:
+        """Begin a fit from the weights of a generator and a discriminator. What is compiled carries over."""
+        for own, given in zip((self.generator, self.discriminator), networks, strict=True):
+            own.set_weights(given.get_weights())
+        for variable, value in self.fresh_state:
+            variable.assign(value)
+        self.tables = tuple(tf.constant(table) for table in train)
         self.cells = CellDistance(*held_out, rng)
         x = np.tile(held_out[0], (max(1, DISTANCE_DRAWS // len(held_out[0])), 1))
         # The same noise at every check, so that checks differ by the weights alone.
         self.probe = x, rng.standard_normal((len(x), self.noise_width), np.float32)
-        self.draw = compile_once(lambda x, epsilon: generator([x, epsilon]))
+
+    def round(self, tables: Tables, replicas: Replicas, rate: Tensor) -> Tensor:
+        raise NotImplementedError
 
     def optimiser(self) -> keras.Optimizer:
         return keras.optimizers.Adam(LEARNING_RATE)

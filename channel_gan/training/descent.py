@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from channel_gan.compiling import compile_once
 from channel_gan.layers.sampling import Tensor
-from channel_gan.training.loop import Replicas, draw_batch
+from channel_gan.training.loop import Replicas, Rounds, draw_batch
 from channel_gan.training.soap import Soap
 
 # (inputs, targets), each with rows as the last axis, to each output's loss on each row: (outputs, n).
@@ -24,7 +24,7 @@ class Descent:
     `gather` gives each output its own inputs, (outputs, parents, ..., n), and `loss` takes those.
     """
 
-    statistics = ("loss",)
+    statistics: tuple[str, ...] = ("loss",)
 
     def __init__(
         self,
@@ -48,6 +48,7 @@ class Descent:
         self.held_out = [tf.constant(table[order].mT) for table in held_out]
         self.held_out_targets = held_out[1][order.ravel()].T
         self.mask_shape = tuple(gather(self.held_out[0][0, :, :1]).shape[:2])
+        self.rounds = Rounds(self)
         self._evaluate = compile_once(self._piece_losses)
 
     def prepare(self) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
@@ -60,6 +61,7 @@ class Task(Protocol):
     tables: tuple[Tensor, ...]
     weights: Sequence[Any]
     statistics: tuple[str, ...]
+    rounds: Rounds
 
     def prepare(self) -> None:
         """Work to do between compiled calls."""
@@ -76,22 +78,30 @@ def draw_batch(tables: tuple[Tensor, ...], size: int, key: Tensor) -> list[Tenso
     return [tf.gather(table, rows) for table in tables]
 
 
-def compile_rounds(task: Task, strategy: tf.distribute.Strategy) -> Callable[..., Tensor]:
-    """A function of (seed, first step, count, first and last rate) that runs the rounds and averages statistics."""
+class Rounds:
+    """Runs many of a task's rounds in one compiled call."""
 
-    def rounds(tables: tuple[Tensor, ...], seed: Tensor, first: Tensor, count: Tensor, rates: Tensor) -> Tensor:
+    def __init__(self, task: Task) -> None:
+        self.task = task
+        self.graphs: dict[tf.distribute.Strategy, Callable[..., np.ndarray]] = {}
+
+    def __call__(self, strategy: tf.distribute.Strategy, seed: int, steps: range, rates: Sequence[float]) -> np.ndarray:
+        """The mean of each statistic. The learning rate's factor moves from the first of `rates` to the second."""
+        if strategy not in self.graphs:
+            # XLA cannot hold a reduction across devices, so replicas run as a plain graph.
+            self.graphs[strategy] = compile_once(partial(self._loop, strategy), strategy.num_replicas_in_sync == 1)
+        numbers = np.array([seed, steps.start, len(steps)], np.int32)
+        return self.graphs[strategy](self.task.tables, numbers, np.array(rates, np.float32)) / len(steps)
+
+    def _loop(self, strategy: tf.distribute.Strategy, tables: tuple, numbers: Tensor, rates: Tensor) -> Tensor:
+        seed, first, count = tf.unstack(numbers)
+
         def body(index: Tensor, total: Tensor) -> tuple[Tensor, Tensor]:
             rate = rates[0] + (rates[1] - rates[0]) * tf.cast(index / count, tf.float32)
-            return index + 1, total + task.round(tables, Replicas(strategy, seed, first + index), rate)
+            return index + 1, total + self.task.round(tables, Replicas(strategy, seed, first + index), rate)
 
-        start = (tf.constant(0), tf.zeros(len(task.statistics)))
-        return tf.while_loop(lambda index, _: index < count, body, start, parallel_iterations=1)[1] / tf.cast(
-            count, tf.float32
-        )
-
-    # XLA cannot hold a reduction across devices, so replicas run as a plain graph.
-    graph = compile_once(rounds, jit=strategy.num_replicas_in_sync == 1)
-    return lambda seed, first, count, rates: graph(task.tables, *np.int32([seed, first, count]), np.float32(rates))
+        start = (tf.constant(0), tf.zeros(len(self.task.statistics)))
+        return tf.while_loop(lambda index, _: index < count, body, start, parallel_iterations=1)[1]
 
 
 class Trainer:
@@ -127,13 +137,14 @@ class Trainer:
     def run(self, stage: str, task: Task, schedule: Schedule, model: ChannelModel | None = None) -> None:
         """Train, and leave the best weights in place. Ctrl-C ends this stage, and sets `record.interrupted`."""
         rule, began = StoppingRule(schedule, self.early_stop), self.epoch
-        rounds, seed = compile_rounds(task, self.strategy), int(self.rng.integers(1 << 30))
+        seed = int(self.rng.integers(1 << 30))
         best, done = self._snapshot(task), 0
         try:
             while done < rule.end:
                 count = min(schedule.check_every, rule.end - done)
                 task.prepare()
-                values = rounds(seed, done, count, (rule.rate(done), rule.rate(done + count)))
+                rates = rule.rate(done), rule.rate(done + count)
+                values = task.rounds(self.strategy, seed, range(done, done + count), rates)
                 done += count
                 self.epoch = began + done
                 distance = self._agree(float(task.distance()))
