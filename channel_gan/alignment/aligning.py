@@ -88,8 +88,8 @@ def _plan(tx: Signal, rx: Signal, max_rows: int) -> tuple[Plan, Anchor | None, f
     for ratio in (stated, 1.0) if is_usable else (1.0,):
         on_tx_clock = rx if ratio == 1 else at_step(rx, ratio)
         anchor = locate(tx, on_tx_clock)
-        if anchor is not None:
-            plan = plan_timing(tx, on_tx_clock, anchor, max_rows, whole_rows=ratio == 1)
+        plan = None if anchor is None else plan_timing(tx, on_tx_clock, anchor, max_rows, whole_rows=ratio == 1)
+        if plan is not None:
             break
     else:
         if len(tx) != len(rx) or not checks.rows_are_dependent(tx[:PROBE_ROWS], rx[:PROBE_ROWS]):
@@ -98,7 +98,7 @@ def _plan(tx: Signal, rx: Signal, max_rows: int) -> tuple[Plan, Anchor | None, f
                 "Check that the files belong together, and their --dtype, columns and --sample-rate. "
                 "If their rows do correspond one to one, pass --no-align."
             )
-        plan = plain_plan(tx, rx)
+        plan, anchor = plain_plan(tx, rx), None
 
     first = plan.stretches[0]
     rows = min(len(first.rows), PROBE_ROWS)

@@ -47,9 +47,10 @@ def measure_carrier(x: np.ndarray, y: np.ndarray) -> Carrier:
     product, weight = y * x.conj(), power(x)
     coarse = strongest_tone(product)[0]
     product = rotated(product, -coarse)
-    track = _phase_track(product, weight)
+    spread = _spread(product)
+    # The edge of a Doppler spectrum is a peak too, but it holds little of the gain's power.
+    track = _phase_track(product, weight, least_power=0.35 * spread.power if spread else 0.0)
     if track is None:
-        spread = _spread(product)
         if spread is None:
             return Carrier(0.0, False, False)
         frequency = coarse + spread.centre
@@ -60,22 +61,27 @@ def measure_carrier(x: np.ndarray, y: np.ndarray) -> Carrier:
     slope, is_offset = steady_slope(times, phases)
     frequency = slope / (2 * np.pi)
     is_offset &= abs(slope) * len(x) > _NEGLIGIBLE_RADIANS
-    is_stable = bool(np.abs(gains).std() < 0.35 * np.abs(gains).mean())  # Rayleigh fading gives 0.52
-    if is_offset:
-        product = rotated(product, coarse - frequency)
-        is_offset = not _is_doppler(product, weight, frequency, is_stable)
+    ripple = float(np.abs(gains).std() / np.abs(gains).mean())
+    is_stable = ripple < 0.35  # Rayleigh fading gives 0.52
+    has_few_fades = spread is not None and ripple > 0.12 and spread.width * len(x) < 20
+    if is_offset and is_stable:
+        is_offset = not _is_moving_line_of_sight(rotated(product, coarse - frequency), weight, frequency)
+    if is_offset and spread and (has_few_fades or not is_stable):
+        is_offset = _clears(frequency, spread, len(x))
     return Carrier(frequency, is_offset, is_stable)
 
 
-def _phase_track(product: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
-    """Times and gains of the longest blocks whose phase can be unwrapped, if there are any."""
+def _phase_track(product: np.ndarray, weight: np.ndarray, least_power: float) -> tuple[np.ndarray, np.ndarray] | None:
+    """Times and gains of the longest blocks that keep `least_power` and whose phase can be unwrapped."""
     rows = np.arange(len(product))
     blocks = [len(product) // count for count in (48, 192, 768, 3072, 12288, 49152, 12)]
     for block in (block for block in blocks if block >= 8):
         energy = block_sums(weight, block)
         active = energy > 0.2 * energy.mean()
         gains = block_sums(product, block)[active] / energy[active]
-        if len(gains) >= 6 and np.quantile(np.abs(np.angle(gains[1:] * gains[:-1].conj())), 0.995) < 1.2:
+        if len(gains) < 6 or power(gains).mean() * weight.mean() ** 2 < least_power:
+            continue
+        if np.quantile(np.abs(np.angle(gains[1:] * gains[:-1].conj())), 0.995) < 1.2:
             return block_sums(weight * rows, block)[active] / energy[active], gains.astype(complex)
     return None
 
@@ -105,11 +111,8 @@ def _clears(frequency: float, spread: _Spread, rows: int) -> bool:
     return bool(abs(frequency) > spread.width * (0.75 + 4 / np.sqrt(1 + spread.width * rows)) + 1 / rows)
 
 
-def _is_doppler(product: np.ndarray, weight: np.ndarray, frequency: float, is_stable: bool) -> bool:
-    """Whether motion explains `frequency`, which has already been taken out of `product`."""
-    if not is_stable:
-        spread = _spread(product)
-        return spread is not None and not _clears(frequency, spread, len(product))
+def _is_moving_line_of_sight(product: np.ndarray, weight: np.ndarray, frequency: float) -> bool:
+    """Whether motion explains a spectral line at `frequency`, which has already been taken out of `product`."""
     # An oscillator shifts the line of sight and the scatter alike. Motion leaves the scatter centred on zero.
     line = product.mean() / weight.mean()
     scatter = _spread(product - line * weight)

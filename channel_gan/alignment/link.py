@@ -74,10 +74,12 @@ def calibrate(x: np.ndarray, y: np.ndarray, lag: int, rows: range, is_cyclic: bo
         shared = autocorrelation(sent, 128) * autocorrelation(received, 128).conj()
         link = Link(x, y, is_cyclic, inverted, frequency, max(1.0, 2 * float(shared.real.sum()) - 1))
         block, cell = _shortest_cell(link, sent, received)
+        if cell or parts == 1:
+            found = replace(link, block=block, cell=cell), places[best]
         if cell:
             break
-    link = replace(link, x=x.conj() if inverted else x, y=rotated(y, -frequency), block=block, cell=cell)
-    return link, places[best]
+    link, place = found
+    return replace(link, x=x.conj() if link.inverted else x, y=rotated(y, -link.frequency)), place
 
 
 def _tones(x: np.ndarray, y: np.ndarray) -> tuple[float, float]:

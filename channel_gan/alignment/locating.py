@@ -18,13 +18,17 @@ _MAX_COLUMN_PAIRS = 16
 
 @dataclass(frozen=True)
 class Anchor:
-    """Somewhere in RX's `rows`, column `rx_column` at row n + `lag` answers TX's column `tx_column` at row n."""
+    """Somewhere in RX's `rows`, column `rx_column` at row n + `lag` answers TX's column `tx_column` at row n.
+
+    `closeness` is the squared correlation of whichever features matched, and `has_phase` is as in `Match`.
+    """
 
     lag: int
     rows: range
     tx_column: int
     rx_column: int
     has_phase: bool
+    closeness: float
 
 
 def locate(tx: Signal, rx: Signal) -> Anchor | None:
@@ -39,20 +43,21 @@ def locate(tx: Signal, rx: Signal) -> Anchor | None:
 def _attempts(tx: Signal, rx: Signal) -> Iterator[list[tuple[range, range]]]:
     """Groups of (TX rows, RX rows) to compare: a probe of one signal against a long piece of the other."""
     all_tx, all_rx = range(len(tx)), range(len(rx))
-    if max(len(tx), len(rx)) <= 2 * PROBE_ROWS:
+    are_long = max(len(tx), len(rx)) > 2 * PROBE_ROWS
+    if not are_long:
         yield [(all_tx, all_rx)]
     tx_probe, rx_probe = all_tx[_first_activity(tx) :][:PROBE_ROWS], all_rx[_first_activity(rx) :][:PROBE_ROWS]
     for start in count(0, SCAN_ROWS - PROBE_ROWS):
         tx_piece, rx_piece = all_tx[start : start + SCAN_ROWS], all_rx[start : start + SCAN_ROWS]
         if not (tx_piece or rx_piece):
             return
-        if max(len(tx), len(rx)) > 2 * PROBE_ROWS:
+        if are_long:
             attempts = [(tx_probe, rx_piece)] + [(tx_piece, rx_probe)] * (len(tx) > len(tx_probe))
             yield [(tx_rows, rx_rows) for tx_rows, rx_rows in attempts if tx_rows and rx_rows]
         if start == 0 and min(len(tx), len(rx)) > 2 * _SHORT_PROBE_ROWS:
             # Fast drift smears a long probe's peak, and both signals may open with something that does not match.
             yield [(tx_piece[len(tx_piece) // 2 :][:_SHORT_PROBE_ROWS], rx_piece)]
-            if max(len(tx), len(rx)) > 2 * PROBE_ROWS:
+            if are_long:
                 yield [(tx_piece, rx_piece)]
 
 
@@ -75,7 +80,7 @@ def _search(tx: Signal, rx: Signal, tx_rows: range, rx_rows: range) -> tuple[Mat
             continue
         lag = match.lag + offset
         rows = range(max(rx_rows.start, tx_rows.start + lag), min(rx_rows.stop, tx_rows.stop + lag))
-        best = match, Anchor(lag, rows, tx_column, rx_column, match.has_phase)
+        best = match, Anchor(lag, rows, tx_column, rx_column, match.has_phase, match.strength / len(rows))
         if match.has_phase:
             break
     return best

@@ -26,7 +26,7 @@ def describe(
         pace = "fast" if alignment.drift_ppm > 0 else "slow"
         yield f"RX's sample clock ran {abs(alignment.drift_ppm):.4g} ppm {pace}, and RX was resampled to TX's clock."
     if alignment.inverted:
-        yield "The spectrum is inverted: RX follows the conjugate of TX, as when I and Q are swapped. The model keeps it."
+        yield "The spectrum is inverted: RX follows the conjugate of TX, as if I and Q were swapped. That was kept."
     if alignment.rows_used > 1.1 * tx_rows:
         yield (
             f"RX holds TX {alignment.rows_used / tx_rows:.1f} times over. All of that was used, "

@@ -13,6 +13,8 @@ from channel_gan.alignment.timing import Line, fit_lines
 from channel_gan.alignment.tracking import MAX_SLIP, Tracker
 from channel_gan.capture import Signal
 
+_MAX_ALIGNED_PEAK = 40  # rows that the model's linear taps reach
+
 
 @dataclass(frozen=True)
 class Stretch:
@@ -49,10 +51,17 @@ def plain_plan(tx: Signal, rx: Signal, lag: int = 0) -> Plan:
     return Plan((Stretch(rows, rows.start + lag),), float(lag))
 
 
-def plan_timing(tx: Signal, rx: Signal, anchor: Anchor, max_rows: int, whole_rows: bool) -> Plan:
-    """Follow the match outwards from `anchor`. With `whole_rows`, RX is not interpolated unless it has to be."""
+def plan_timing(tx: Signal, rx: Signal, anchor: Anchor, max_rows: int, whole_rows: bool) -> Plan | None:
+    """Follow the match outwards from `anchor`, or return None if it does not bear a closer look.
+
+    With `whole_rows`, RX is not interpolated unless it has to be.
+    """
+    # Different pieces of one generator's output share pilots or shifted bit patterns, and so match faintly.
+    is_convincing = anchor.closeness > 0.1 or (anchor.lag == 0 and len(tx) == len(rx))
+    plain = plain_plan(tx, rx, anchor.lag)
+    is_whole = len(plain.stretches[0].rows) > 0.9 * min(len(tx), len(rx))
     if not anchor.has_phase or len(anchor.rows) < 256:
-        return plain_plan(tx, rx, anchor.lag)
+        return plain if is_convincing or (is_whole and anchor.closeness > 0.03) else None
     # Both signals are examined from shortly before the anchor until there is enough to fill the pair.
     rx_first = max(0, anchor.rows.start - SCAN_ROWS)
     rx_stop = min(len(rx), max(anchor.rows.stop, anchor.rows.start + max_rows + max_rows // 50))
@@ -68,7 +77,10 @@ def plan_timing(tx: Signal, rx: Signal, anchor: Anchor, max_rows: int, whole_row
 
     followed = _follow(link, lag, place, len(tx) == len(rx) and tx_first == rx_first, whole_rows)
     if followed is None:
-        return replace(plain_plan(tx, rx, anchor.lag), inverted=link.inverted, frequency=link.frequency)
+        is_coherent = link.evidence(link.x[place.start - lag : place.stop - lag], link.y[place.start : place.stop]) > 1
+        if not (is_convincing or (is_whole and is_coherent)):
+            return None
+        return replace(plain, inverted=link.inverted, frequency=link.frequency) if is_coherent else plain
     lines, span = followed
     stretches = []
     for line in lines:
@@ -111,9 +123,10 @@ def _follow(
     left = 0.0
     if main.slope == 0 and (whole_rows or abs(unwound) < 0.1):
         left = unwound - round(unwound)
-        if may_be_aligned and abs(unwound) <= MAX_SLIP:
-            left = unwound if abs(unwound) < 0.9 or tracker.has_path_at(main.rows, 0, unwound) else left
-    stretches, span = matching_stretches(link, lines)
+        if may_be_aligned and abs(unwound) <= _MAX_ALIGNED_PEAK:
+            is_aligned = abs(unwound) < 0.9 or tracker.has_path_at(main.rows, 0, unwound, track.is_selective)
+            left = unwound if is_aligned else left
+    stretches, span = matching_stretches(link, lines, track)
     if not stretches:
         return None
     shift = round(left)

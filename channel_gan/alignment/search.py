@@ -84,23 +84,27 @@ def _correlation_peak(
     chance = np.pad(chance, (_POOLED_ROWS // 2, 3 * _POOLED_ROWS), mode="edge")[: len(correlation)]
     score = correlation / chance
 
-    best = int(np.argmax(score))
+    top = float(score.max())
+    best = int(np.argmax(correlation * (score >= top / 2)))
+    if preferred_lag is not None and 0 <= (preferred := preferred_lag + len(x) - 1) < len(score):
+        best = preferred if correlation[preferred] > 0.8 * correlation[best] else best
+    lag = best - len(x) + 1
+
     stride = 1 + 2 * (len(score) // 100_000)
     middle, upper = np.quantile(score[::stride][chance[::stride] > floor], [0.5, 0.9])
     # Chance scores have an exponential tail, so this is about -ln of the chance of such a peak at one lag.
-    surprise = score[best] * np.log(5) / max(upper - middle, 1e-6 * score[best], 1e-30)
-    strength = float(score[best]) * _POOLED_ROWS
+    surprise = top * np.log(5) / max(upper - middle, 1e-6 * top, 1e-30)
     if surprise < np.log(len(score)) + 22:
-        # Tones and short periodic patterns match at many lags, so no peak stands out. They must match closely.
-        lag = best - len(x) + 1
+        # Tones, ramps and short patterns match at many lags, so no peak stands out. They must match closely,
+        # and more so if they change slowly, because two slow curves can be slid until they agree.
         start, stop = max(0, -lag), min(len(x), len(y) - lag)
         energies = float(x_power[start:stop].sum()) * float(y_power[start + lag : stop + lag].sum())
         is_long = stop - start >= max(256, min(len(x), len(y)) // 2)
-        if not (has_phase and is_long and correlation[best] > 0.7 * energies):
+        is_slow = correlation[best : best + (stop - start) // 50 + 1].min() > correlation[best] / 2
+        needed = 0.97 if is_slow and lag != preferred_lag else 0.7
+        if not (has_phase and is_long and correlation[best] > needed * energies):
             return None
-    if preferred_lag is not None and 0 <= (preferred := preferred_lag + len(x) - 1) < len(score):
-        best = preferred if score[preferred] > 0.8 * score[best] else best
-    return best - len(x) + 1, strength
+    return lag, float(score[best]) * _POOLED_ROWS
 
 
 def _correlate(x: np.ndarray, y: np.ndarray) -> np.ndarray:

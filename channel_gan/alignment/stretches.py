@@ -6,27 +6,38 @@ from math import ceil, floor
 import numpy as np
 from scipy import ndimage
 
-from channel_gan.alignment.columns import block_sums, power
+from channel_gan.alignment.columns import autocorrelation, block_sums, power
 from channel_gan.alignment.link import Link
 from channel_gan.alignment.timing import Line
-from channel_gan.alignment.tracking import MAX_SLIP
+from channel_gan.alignment.tracking import MAX_SLIP, Track
 
 _MAX_OUTAGES = 4  # more than this, and outages are a habit of the channel
 
 
-def matching_stretches(link: Link, lines: list[Line]) -> tuple[list[Line], range]:
+def matching_stretches(link: Link, lines: list[Line], track: Track) -> tuple[list[Line], range]:
     """The stretches to keep, and the rows of RX that overlap TX from the first of them to the last."""
     stretches: list[Line] = []
     spans = []
     for index, line in enumerate(lines):
         start, stop = 0, len(link.y)
+        earliest, latest = start, stop
+        # The jump to a neighbouring line may lie in the outermost cell, which then still matches in part.
         if index > 0:
-            start = line.rows.start if _is_slip(lines[index - 1], line) else lines[index - 1].rows.stop
+            start = line.rows.start - link.cell if _is_slip(lines[index - 1], line) else lines[index - 1].rows.stop
+            earliest = start + link.cell
         if index + 1 < len(lines):
-            stop = line.rows.stop if _is_slip(line, lines[index + 1]) else lines[index + 1].rows.start
-        span = _within_repeats(link, line, range(start, stop))
+            stop = line.rows.stop + 2 * link.cell if _is_slip(line, lines[index + 1]) else lines[index + 1].rows.start
+            latest = stop - 2 * link.cell
+        span = _within_repeats(link, line, range(max(start, 0), min(stop, len(link.y))))
         spans.append(span)
-        for rows in _without_mismatches(link, line, span):
+        if track.is_selective:  # cells watch one path, which may fade while the others carry the signal
+            reach = 4 * track.window
+            first = span.start if index == 0 and line.rows.start - span.start < reach else line.rows.start
+            last = span.stop if line is lines[-1] and span.stop - line.rows.stop < reach else line.rows.stop
+            kept = [range(max(first, span.start), min(last, span.stop))]
+        else:
+            kept = _without_mismatches(link, line, span)
+        for rows in (range(max(rows.start, earliest), min(rows.stop, latest)) for rows in kept):
             rows = rows[max(0, stretches[-1].rows.stop - rows.start) :] if stretches else rows
             if len(rows) >= 2 * link.cell:
                 stretches.append(replace(line, rows=rows))
@@ -78,6 +89,8 @@ def _without_mismatches(link: Link, line: Line, rows: range) -> list[range]:
     low, typical = np.quantile(gain[matches & ~is_quiet], [0.1, 0.5]) if (matches & ~is_quiet).any() else (0, 0)
     fades = low < 0.55 * typical  # Rayleigh fading gives 0.39
 
+    fade_cells = int(np.argmax(autocorrelation(gain - gain.mean(), len(gain)).real < 0.3))
+
     kept, start = [], rows.start
     for run, length in zip(runs, lengths, strict=True):
         is_inner = run.start > 0 and run.stop < len(matches)
@@ -89,7 +102,8 @@ def _without_mismatches(link: Link, line: Line, rows: range) -> list[range]:
         neighbours = np.r_[gain[max(run.start - 4, 0) : run.start], gain[run.stop : run.stop + 4]]
         if np.median(neighbours) < 0.4 * typical and power(y).mean() < 2 * _power_beside(link, suspect, rows):
             continue
-        if fades and is_inner and power(y).mean() < typical**2 and y.std() > 1e-6:
+        is_brief = is_inner or length < 6 * fade_cells < len(gain) / 4
+        if fades and is_brief and power(y).mean() < typical**2 and y.std() > 1e-6:
             continue
         if habitual and _is_drowned(link, line, suspect, typical):
             continue

@@ -12,7 +12,7 @@ _NEGLIGIBLE_DRIFT_ROWS = 0.005
 
 @dataclass(frozen=True)
 class Line:
-    """RX's row m answers TX's row m - (offset + slope·m), at least within `rows` of RX. TX's rows count on past a loop."""
+    """RX's row m answers TX's row m - (offset + slope·m), for m in `rows`. TX's rows count on past a loop."""
 
     rows: range
     offset: float
@@ -32,7 +32,7 @@ def fit_lines(track: Track, period: int | None) -> tuple[list[Line], float]:
     """The lines, in time order, and the standard error of their offsets. TX may repeat every `period` rows."""
     rows = track.rows
     delays = track.delays if period is None else np.unwrap(track.delays, period=period)
-    pieces = _split_at_jumps(rows, delays)
+    pieces = _split_at_jumps(rows, delays, track.is_selective)
 
     times = np.concatenate([rows[piece] - rows[piece].mean() for piece in pieces])
     centred = np.concatenate([delays[piece] - delays[piece].mean() for piece in pieces])
@@ -51,7 +51,7 @@ def fit_lines(track: Track, period: int | None) -> tuple[list[Line], float]:
     return lines, float(np.std(centred - slope * times) / np.sqrt(min(map(len, pieces))))
 
 
-def _split_at_jumps(rows: np.ndarray, delays: np.ndarray) -> list[np.ndarray]:
+def _split_at_jumps(rows: np.ndarray, delays: np.ndarray, is_selective: bool) -> list[np.ndarray]:
     """Indices of the points between jumps, without the windows that straddle a jump and without strays."""
     points = np.arange(len(rows))
     if len(rows) < 4:
@@ -71,7 +71,7 @@ def _split_at_jumps(rows: np.ndarray, delays: np.ndarray) -> list[np.ndarray]:
     )
     slips = jumps[(np.abs(jumps) > 0.6) & (np.abs(jumps) <= MAX_SLIP)]
     # Lost samples move the delay one way. If it goes to and fro, fading paths are taking turns as the strongest.
-    paths_alternate = slips.size > 0 and slips.min() < 0 < slips.max()
+    paths_alternate = is_selective or (slips.size > 0 and slips.min() < 0 < slips.max())
     pieces = [runs[0]]
     for run, jump in zip(runs[1:], jumps, strict=True):
         if abs(jump) > (MAX_SLIP if paths_alternate else 0.6):

@@ -103,7 +103,7 @@ def _members(name: str, value: Any) -> Iterator[tuple[str, _Variable]]:
     if isinstance(value, dict):
         for field, member in value.items():
             yield from _members(f"{name}.{field}", member)
-    elif isinstance(value, list) or getattr(value, "dtype", None) == object:
+    elif isinstance(value, list) or np.asarray(value).dtype.kind == "O" and np.ndim(value) > 0:
         for number, member in enumerate(value, start=1):
             yield from _members(f"{name}.{number}", member)
     elif np.asarray(value).dtype.kind in "biufc":

@@ -32,13 +32,11 @@ def select_columns(table: Table, option: str | None, name: str) -> Signal:
     numeric = {column: values for column, values in enumerate(head) if values is not None}
     real = {column for column, values in numeric.items() if not np.iscomplexobj(values)}
     partners = {i: q for i, q in quadrature_partners(names).items() if {i, q} <= real}
-    clocks = [
-        column
-        for column in sorted(real - {*partners, *partners.values()})
-        if table.may_hold_time
-        and len(head) > 1
-        and _is_clock(numeric[column], names[column], column == 0 or (table.lacks_complex_type and not names[column]))
-    ]
+    clocks = []
+    for column in sorted(real - {*partners, *partners.values()}) if table.may_hold_time else ():
+        is_suspect = len(head) > 1 and (column == 0 or (table.lacks_complex_type and not names[column]))
+        if _is_clock(numeric[column], names[column], judge_by_values=is_suspect):
+            clocks.append(column)
 
     as_stored = option is not None and option.lower().startswith("real:")
     if option is None:

@@ -16,9 +16,11 @@ _TYPES = {
     "int16": ("<i2", ("cs16", "ci16", "sc16", "complex32s", "short")),
     "int8": ("i1", ("cs8", "ci8", "sc8", "complex16s")),
     "uint8": ("u1", ("cu8", "uc8", "complex16u")),
+    "uint16": ("<u2", ("cu16",)),
     "rf32": ("<f4", ("f32",)),
 }
 _TYPE_BY_NAME = {alias: name for name, (_, aliases) in _TYPES.items() for alias in (name, *aliases)}
+_JOINED = "each value splits into two signals, as when narrower samples are joined"
 _REMEDY = f"Give its sample type with --dtype (or --tx-dtype, --rx-dtype): {', '.join(_TYPES)}."
 
 
@@ -62,7 +64,8 @@ def read_raw(path: Path, dtype: str | None) -> Table:
 
 def _excerpt(samples: np.ndarray, pieces: int = 16, rows: int = 1024) -> np.ndarray:
     """Rows from all over the file, since a recording may open with silence."""
-    return np.concatenate([piece[:rows] for piece in np.array_split(samples, pieces)])
+    starts = range(0, len(samples), max(rows, len(samples) // pieces // rows * rows))
+    return np.concatenate([samples[start : start + rows] for start in starts])
 
 
 def _float_symptom(excerpt: np.ndarray) -> str | None:
@@ -70,22 +73,27 @@ def _float_symptom(excerpt: np.ndarray) -> str | None:
     size = np.abs(excerpt[excerpt != 0])
     if size.size and (np.mean(~(size < 1e12)) > 0.01 or np.mean(size < 1e-30) > 0.9):
         return "its values are absurdly large, absurdly small or not numbers"
+    if excerpt.itemsize == 8:
+        low_halves = np.unique(np.abs(excerpt.view("<f4")[:, ::2]))
+        if len(low_halves) > 100 and np.mean((low_halves > 1e-12) & (low_halves < 1e12)) > 0.9:
+            return _JOINED
     return None
 
 
 def _integer_symptom(excerpt: np.ndarray) -> str | None:
     """Read at the wrong width, the low-order bytes, which are evenly spread, turn up in the wrong place."""
-    active = excerpt[excerpt.any(axis=1)]
-    if len(active) < 512:
+    words = excerpt.view(np.uint8).ravel()[: excerpt.nbytes // 8 * 8].reshape(-1, 8)
+    words = words[words.any(axis=1)]
+    if len(words) < 256:
         return None
-    top_bytes = active.view(np.uint8).reshape(len(active), 2, -1)[:, :, -1]
-    if _unevenness(top_bytes[:, 0]) < 0.1 and _unevenness(top_bytes[:, 1]) > 0.25:
-        return "I is evenly spread over the whole range and Q is not, as when wider samples are cut in two"
-    distinct = np.unique(active)
+    unevenness = [_unevenness(top_bytes) for top_bytes in words.T[excerpt.itemsize - 1 :: excerpt.itemsize]]
+    if min(unevenness) < 0.12 and max(unevenness) > 0.3:
+        return "some of its values are spread over the whole range and others are not, as when samples are cut up"
+    distinct = np.unique(excerpt)
     if excerpt.itemsize > 1 and len(distinct) > 100:
         low, high = distinct.view(np.uint8).reshape(len(distinct), -1).T[[excerpt.itemsize // 2 - 1, -1]]
         if len(np.unique(low)) > 16 and len(np.unique(high)) > 16 and _unevenness(low) > 0.3:
-            return "each value splits into two signals, as when narrower samples are joined"
+            return _JOINED
     return None
 
 

@@ -37,12 +37,12 @@ def read_text(path: Path) -> Table:
         raise ValueError(f"{path} is binary or UTF-16. Save it as CSV in UTF-8, or rename it and give --dtype.")
     layout = find_layout(path, lines)
 
-    if len(layout.numeric) <= MAX_COLUMNS:
-        frame, names, numeric = _load(path, layout), layout.names, layout.numeric
-    elif len(lines) < _LINES_INSPECTED:  # MATLAB writes a row vector as one long line
+    if len(lines) < _LINES_INSPECTED and len(layout.numeric) > max(len(lines), 32):  # row vectors, a line each
         rows = filter(None, (split_line(line, layout.separator) for line in lines[layout.first_row :]))
         frame = pd.DataFrame(np.array(list(zip_longest(*rows)), dtype=object))
         names, numeric = (), (True,) * frame.shape[1]
+    elif len(layout.numeric) <= MAX_COLUMNS:
+        frame, names, numeric = _load(path, layout), layout.names, layout.numeric
     else:
         raise ValueError(f"{path} has more than {MAX_COLUMNS} columns. Export it with one sample a row.")
 
@@ -110,7 +110,7 @@ def _numbers(path: Path, column: "pd.Series", layout: Layout) -> np.ndarray:
     """One column as float64, or complex128 if any cell is a complex literal."""
     if column.dtype.kind in "iuf" and not column.hasnans:
         return column.to_numpy(float)
-    cells = column.fillna("").astype(str).str.strip()
+    cells = column.astype(object).fillna("").astype(str).str.strip()
     is_number = cells.str.fullmatch(NUMBER)
     if layout.decimal == ".":
         is_number &= ~cells.str.contains(",", regex=False)

@@ -11,7 +11,9 @@ from channel_gan.capture.columns import quadrature_partners
 WHITESPACE = " "
 _SEPARATORS = ("\t", ";", "|", ",", WHITESPACE)
 _REAL = r"(?:(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+−]?\d+)?|nan|inf(?:inity)?)"
-NUMBER = re.compile(rf"\(?[-+−]?{_REAL}(?:\s*[-+−]\s*-?{_REAL}\s*\*?[ij]|[ij])?\)?", re.IGNORECASE)
+_COMPLEX = rf"[-+−]?{_REAL}(?:\s*[-+−]\s*-?{_REAL})?\s*\*?[ij]"
+NUMBER = re.compile(rf"[-+−]?{_REAL}|{_COMPLEX}|\({_COMPLEX}\)", re.IGNORECASE | re.ASCII)
+_DAMAGED_NUMBER = re.compile(r"\W{0,2}[\d.,e+\- ]+\W?|#[a-z/0]+[!?]?|n/?a|null|", re.IGNORECASE)
 _CLOCK_TIME = re.compile(r"\d[\d./-]*[ T]?[\d:.,]*\s*(?:Z|[ap]m|[-+][\d:]+)?", re.IGNORECASE)
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _FRACTION = re.compile(r"0\d+(?:e[-+]?\d+)?|\d{11,}(?:e[-+]?\d+)?", re.IGNORECASE)
@@ -43,14 +45,18 @@ def find_layout(path: Path, lines: list[str]) -> Layout:
     sample = filled[len(filled) // 2 :][-40:]
     separator = _find_separator(sample)
     if separator is None:
+        example = "".join(sample[-1:]).strip()[:50]
         raise ValueError(
-            f"{path} has no rows of numbers in its first {len(lines):,} lines. "
+            f"{path} has no rows of plain numbers at its start, only lines like {example!r}. "
             "Save it as CSV in UTF-8, one sample a row, without units or thousands separators in the cells."
         )
     layout, rows = _layout_with(separator, lines, sample)
     if separator == "," and _commas_are_decimal(path, layout, rows, lines):
         layout, rows = _layout_with(";", lines, sample)
 
+    above = [_title_cells(line, layout.separator) for line in lines[: layout.first_row] if line.strip()][-1:]
+    if above and len(above[0]) > len(layout.numeric) and quadrature_partners(tuple(above[0])):
+        raise ValueError(f"{path} has values for only some of its columns {', '.join(above[0])}. Export it again.")
     cells = [cell for row in rows for cell, numeric in zip(row, layout.numeric, strict=False) if numeric]
     marked = [cell for cell in cells if "," in cell or "." in cell]
     whole = [cell for cell in cells if re.fullmatch(r"-\d{3}", cell)]
@@ -67,7 +73,10 @@ def _pattern(cells: list[str]) -> tuple[bool, ...]:
 
 
 def _usual_pattern(sample: list[str], separator: str) -> tuple[bool, ...]:
-    return Counter(_pattern(split_line(line, separator)) for line in sample).most_common(1)[0][0]
+    """Which columns hold numbers, among the rows of the commonest width."""
+    patterns = [_pattern(split_line(line, separator)) for line in sample]
+    width = Counter(map(len, patterns)).most_common(1)[0][0]
+    return tuple(map(any, zip(*(pattern for pattern in patterns if len(pattern) == width), strict=True)))
 
 
 def _find_separator(sample: list[str]) -> str | None:
@@ -76,7 +85,7 @@ def _find_separator(sample: list[str]) -> str | None:
         return None
     for separator in _SEPARATORS:
         pattern = _usual_pattern(sample, separator)
-        cells = next(c for c in (split_line(line, separator) for line in sample) if _pattern(c) == pattern)
+        cells = next(c for c in (split_line(line, separator) for line in reversed(sample)) if len(c) == len(pattern))
         others = [cell for cell, numeric in zip(cells, pattern, strict=True) if not numeric]
         is_clean = all(not re.match(r"[-+−(]?[\d.]", cell) or _is_clock_time(cell) for cell in others)
         if len(pattern) > 1 and any(pattern) and is_clean:
@@ -102,8 +111,7 @@ def _layout_with(separator: str, lines: list[str], sample: list[str]) -> tuple[L
         if run == 8:
             break
     # Step back over damaged samples, so that they are reported and not skipped as titles.
-    leading = numeric.index(True)
-    while first and _may_be_sample(rows[first - 1][1], leading, len(numeric)):
+    while first and _may_be_sample([cells for _, cells in rows[:first]], numeric):
         first -= 1
     if _is_numbered_header(rows[first:]):
         first += 1
@@ -114,11 +122,18 @@ def _layout_with(separator: str, lines: list[str], sample: list[str]) -> tuple[L
     return Layout(separator, "," if has_commas else ".", rows[first][0], names, numeric), samples
 
 
-def _may_be_sample(cells: list[str], leading: int, width: int) -> bool:
-    if len(cells) <= leading:
+def _may_be_sample(rows: list[list[str]], numeric: tuple[bool, ...]) -> bool:
+    """Whether the last of `rows` is a sample, sound or not. A title may hold numbers too, but starts with a word."""
+    cells, leading = rows[-1], numeric.index(True)
+    if len(cells) <= leading or (len(cells) < len(numeric) and len(rows) == 1):
         return False
-    is_missing = cells[leading].casefold() in ("", "na", "n/a", "#n/a", "null", "-")
-    return NUMBER.fullmatch(cells[leading]) is not None or (is_missing and len(cells) == width and any(_pattern(cells)))
+    if NUMBER.fullmatch(cells[leading]):
+        return True
+    if len(cells) != len(numeric):
+        return False
+    if len(rows) > 1 and quadrature_partners(tuple(rows[-2])) and any(_pattern(cells)):
+        return True
+    return bool(_DAMAGED_NUMBER.fullmatch(cells[leading])) and (cells[0] != "" or any(_pattern(cells)))
 
 
 def _is_numbered_header(rows: list[tuple[int, list[str]]]) -> bool:
@@ -131,11 +146,15 @@ def _is_numbered_header(rows: list[tuple[int, list[str]]]) -> bool:
     )
 
 
+def _title_cells(line: str, separator: str) -> list[str]:
+    return split_line(line.lstrip("#%! "), separator)
+
+
 def _header(titles: list[str], separator: str, width: int) -> tuple[str, ...]:
     """The column names: the last title row with a word for each column, or the one above it if that has I and Q."""
     candidates = []
     for line in titles[:-3:-1]:
-        cells = split_line(line.lstrip("#%! "), separator)
+        cells = _title_cells(line, separator)
         if len(cells) == width and all(cells[1:]) and not any(_pattern(cells)):
             candidates.append(tuple(cells))
         elif not candidates:
