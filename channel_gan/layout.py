@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 
-def as_signal(values: Any, name: str) -> np.ndarray:
+def as_signal(values: Any, name: str, first_row: int = 0) -> np.ndarray:
     """`values` as a numeric array of shape (n,) or (n, d), with nothing but finite numbers."""
     array = np.asarray(values)
     if array.dtype.kind not in "biufc":
@@ -17,8 +17,8 @@ def as_signal(values: Any, name: str) -> np.ndarray:
         raise ValueError(f"{name} must have shape (n,) or (n, d), with rows in time order, but has {array.shape}.")
     finite = np.isfinite(array)
     if not finite.all():
-        row = np.argwhere(~finite)[0, 0]
-        raise ValueError(f"{name} holds NaN or infinite values, first in row {row}. Remove those rows from x and y.")
+        row = first_row + np.argwhere(~finite)[0, 0]
+        raise ValueError(f"{name} holds NaN or infinite values, first in row {row}. Remove or repair them.")
     return array
 
 
@@ -70,9 +70,9 @@ class Layout:
     def is_complex(self) -> bool:
         return self.dtype.startswith("complex")
 
-    def to_real(self, values: Any) -> np.ndarray:
+    def to_real(self, values: Any, first_row: int = 0) -> np.ndarray:
         """Check a user's array against this layout, and return it as (n, width) in the user's units."""
-        array = as_signal(values, self.name)
+        array = as_signal(values, self.name, first_row)
         table = real_columns(array)
         if table.shape[1] != self.width or (np.iscomplexobj(array) and not self.is_complex):
             expected = f"{self.width // 2} complex" if self.is_complex else f"{self.width} real"

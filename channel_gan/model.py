@@ -113,7 +113,7 @@ class ChannelModel(keras.Model):
             return self.y_layout.from_real(self.y_layout.restore(y))
 
         def read(rows: slice) -> np.ndarray:
-            table = self.x_layout.to_real(x[rows])
+            table = self.x_layout.to_real(x[rows], rows.start)
             outside.append(self.input_range.outside(table).any())
             return self.x_layout.standardise(table)
 

@@ -51,6 +51,12 @@ class MeanResponse(Part):
             shape = (2 * polynomial_reach + 1, polynomial_terms(self.limit, is_complex).shape[-1], outputs)
             self.polynomial = self.add_weight(shape=shape, initializer="zeros", name="polynomial")
 
+    def with_distortion(self, distortion: Distortion) -> "MeanResponse":
+        """A copy of the filter and polynomial, with these networks added."""
+        whole = MeanResponse(**{**self._settings(), "distortion": distortion})
+        whole.set_weights(self.get_weights() + distortion.get_weights())
+        return whole
+
     def call(self, x: Tensor) -> Tensor:
         y = correlate(crop(x, self.reach - self.linear_reach), self.taps) + self.bias
         clipped = ops.clip(x, -self.limit, self.limit)

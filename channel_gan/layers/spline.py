@@ -70,13 +70,20 @@ def _find_bin(point: Tensor, parameters: Tensor, inverse: bool) -> _Bin:
     outwards = ((other < edge).astype("float32") - (other < bins // 2)).astype("float32")
     epsilon, value = middle + ops.matmul(outwards, width), ops.matmul(outwards, height)
 
-    passed = ops.cast(point[:, None] >= (value if inverse else epsilon)[:, 1:], "float32")
-    chosen = ops.pad(passed, [[0, 0], [1, 0], [0, 0]], constant_values=1) - ops.pad(passed, [[0, 0], [0, 1], [0, 0]])
     # A knot's derivative starts from the slopes on its two sides, so the spline is smooth unless told otherwise.
     sides = ops.concatenate([log_slope[:, :1], log_slope, log_slope[:, -1:]], axis=1)
     log_derivative = log_bend + (sides[:, 1:] + sides[:, :-1]) / 2
-    *corner, low, high = (
-        ops.sum(chosen * table, axis=1)
-        for table in (epsilon, value, width, height, log_derivative[:, :-1], log_derivative[:, 1:])
-    )
-    return _Bin._make([*corner, ops.exp(low), ops.exp(high)])
+    tables = (epsilon, value, width, height, log_derivative[:, :-1], log_derivative[:, 1:])
+    if inverse:
+        # A one-hot sum has a cheap gradient, which training needs. A chain of selects is faster for sampling.
+        passed = ops.cast(point[:, None] >= value[:, 1:], "float32")
+        chosen = ops.pad(passed, [[0, 0], [1, 0], [0, 0]], constant_values=1) - ops.pad(
+            passed, [[0, 0], [0, 1], [0, 0]]
+        )
+        at = [ops.sum(chosen * table, axis=1) for table in tables]
+    else:
+        at = [table[:, 0] for table in tables]
+        for index in range(1, bins):
+            passed = point >= epsilon[:, index]
+            at = [ops.where(passed, table[:, index], held) for table, held in zip(tables, at, strict=True)]
+    return _Bin._make([*at[:4], *map(ops.exp, at[4:])])

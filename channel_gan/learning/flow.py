@@ -10,11 +10,10 @@ from channel_gan.layers.flow_generator import FlowGenerator
 from channel_gan.learning.drift import learn_drift
 from channel_gan.learning.memory import MAX_NONLINEAR_REACH, find_memory, find_noise_reach
 from channel_gan.learning.noise import learn_gains, learn_mixing, learn_shape, unmix
-from channel_gan.learning.response import learn_response, respond
+from channel_gan.learning.response import learn_response
 from channel_gan.learning.spectrum import learn_colour, match_power
 from channel_gan.model import ChannelModel
 from channel_gan.pairs import Pairs
-from channel_gan.sampler import apply_in_blocks
 from channel_gan.training.loop import Trainer
 
 # About the rounding error of standardised y. A noiseless channel is given this much noise, so that it has a density.
@@ -33,8 +32,8 @@ def learn_flow(
         return wrap(generator)
 
     for may_drift in (memory != 0, False):
-        for response in learn_response(pairs, find_memory(pairs, memory), trainer):
-            parts["response"], static = response, respond(response, pairs)
+        for response, static in learn_response(pairs, find_memory(pairs, memory), trainer):
+            parts["response"] = response
             residual = pairs.y - static + RESOLUTION * trainer.rng.standard_normal(static.shape, np.float32)
             splits = pairs.rows(response.reach)
             yield model(learn_mixing(residual[splits[0]]))
@@ -53,9 +52,7 @@ def learn_flow(
     parts["noise_reach"] = find_noise_reach(pairs, z, MAX_NONLINEAR_REACH if memory is None else min(memory, 2))
     splits = pairs.rows(max(response.reach + settling, parts["noise_reach"]))
     bare = FlowGenerator(**parts)
-    conditions = apply_in_blocks(
-        lambda x: ops.transpose(bare.conditions(x, bare.static(x)))[None], pairs.padded_x(bare.memory), bare.memory
-    )
+    conditions = ops.convert_to_numpy(bare.conditions(pairs.padded_x(bare.memory)[None], static[None])).T
 
     if shared := learn_gains(conditions, z, splits, offset, trainer):
         parts["gains"], z, offset = shared[0], shared[1], offset + shared[2]

@@ -101,7 +101,7 @@ def learn_shape(
     inputs = np.column_stack([conditions, z])
 
     def train(stage: str, parents: np.ndarray, effort: Effort) -> tuple[LearnedNoise, Descent] | None:
-        hidden = 16 if parents.shape[1] <= 3 or effort.scout else 32
+        hidden = 8 if parents.shape[1] == 1 and outputs > 1 else 16 if parents.shape[1] <= 3 or effort.scout else 32
         shape = LearnedNoise(given, parents.tolist(), hidden, bins=4 if effort.scout else 16 if outputs == 1 else 8)
         shape.bank.randomise(trainer.rng)
 

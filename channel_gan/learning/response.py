@@ -26,22 +26,26 @@ LEAST_SQUARES_WORK = 3e10
 HEADROOM = 1.1
 
 
-def learn_response(pairs: Pairs, reaches: Reaches, trainer: Trainer) -> Iterator[MeanResponse]:
-    """Yields each better response as it is found."""
+def learn_response(pairs: Pairs, reaches: Reaches, trainer: Trainer) -> Iterator[tuple[MeanResponse, np.ndarray]]:
+    """Yields each better response as it is found, with its output for every row."""
     polynomial_reach = reaches.polynomial if _polynomial_helps(pairs, reaches) else None
-    start = _least_squares(pairs, pairs.y, reaches.linear, polynomial_reach, None)
-    yield start
+    start = _least_squares(pairs, pairs.y, reaches.linear, polynomial_reach)
+    static = _respond(start, pairs)
+    yield start, static
     if not reaches.longest and _is_saturated(pairs.x):
         return
     reach = max(min(reaches.longest, MAX_NETWORK_REACH), reaches.polynomial, reaches.mixed)
     reach = min(reach, max(0, (MAX_NETWORK_WINDOW // pairs.x.shape[1] - 1) // 2))
-    if distortion := _learn_distortion(pairs, pairs.y - respond(start, pairs), start, reach, trainer):
+    if distortion := _learn_distortion(pairs, pairs.y - static, start, reach, trainer):
         # The filter was fitted in the presence of the distortion, so it is fitted again without it.
         alone = MeanResponse(start.limit.tolist(), start.is_complex, pairs.y.shape[1], 0, None, distortion)
-        yield _least_squares(pairs, pairs.y - respond(alone, pairs), reaches.linear, polynomial_reach, distortion)
+        distorted = _respond(alone, pairs)
+        response = _least_squares(pairs, pairs.y - distorted, reaches.linear, polynomial_reach)
+        static = distorted + _respond(response, pairs)
+        yield response.with_distortion(distortion), static
 
 
-def respond(response: MeanResponse, pairs: Pairs) -> np.ndarray:
+def _respond(response: MeanResponse, pairs: Pairs) -> np.ndarray:
     return apply_in_blocks(response, pairs.padded_x(response.reach), response.reach)
 
 
@@ -67,12 +71,10 @@ def _polynomial_helps(pairs: Pairs, reaches: Reaches) -> bool:
     return bool(is_gain((without - within) / (2 * within.mean() + 1e-10)))
 
 
-def _least_squares(
-    pairs: Pairs, target: np.ndarray, reach: int, polynomial_reach: int | None, distortion: Distortion | None
-) -> MeanResponse:
+def _least_squares(pairs: Pairs, target: np.ndarray, reach: int, polynomial_reach: int | None) -> MeanResponse:
     limit = HEADROOM * np.abs(pairs.x).max(axis=0)
     is_complex = pairs.x_layout.is_complex
-    response = MeanResponse(limit.tolist(), is_complex, target.shape[1], reach, polynomial_reach, distortion)
+    response = MeanResponse(limit.tolist(), is_complex, target.shape[1], reach, polynomial_reach, None)
     parts, variables = [(windows_of(pairs.x), reach)], [response.bias, response.taps]
     if polynomial_reach is not None:
         parts.append((polynomial_windows(pairs), polynomial_reach))

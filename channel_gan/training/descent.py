@@ -45,9 +45,9 @@ class Descent:
         # Rows are dealt out, so that each piece spans all held-out blocks.
         pieces = rows // size
         order = np.random.default_rng(0).permutation(rows)[: pieces * size].reshape(pieces, size)
-        self.held_out = [tf.constant(table[order].mT) for table in held_out]
+        self.held_out = [[tf.constant(table[piece].T) for table in held_out] for piece in order]
         self.held_out_targets = held_out[1][order.ravel()].T
-        self.mask_shape = tuple(gather(self.held_out[0][0, :, :1]).shape[:2])
+        self.mask_shape = tuple(gather(self.held_out[0][0]).shape[:2])
         self.rounds = Rounds(self)
         self._evaluate = compile_once(self._piece_losses)
 
@@ -74,14 +74,12 @@ class Descent:
 
     def held_out_losses(self, shuffled: np.ndarray | None = None, rows: int | None = None) -> np.ndarray:
         """(outputs, rows), as in `held_out_targets`. `shuffled` marks inputs to take from other rows."""
-        inputs, targets = self.held_out
-        pieces = inputs.shape[0] if rows is None else min(inputs.shape[0], -(-rows // inputs.shape[2]))
+        pieces = self.held_out if rows is None else self.held_out[: -(-rows // self.held_out[0][0].shape[1])]
         mask = np.zeros(self.mask_shape, bool) if shuffled is None else shuffled
-        losses = [self._evaluate(inputs, targets, np.int32(piece), mask) for piece in range(pieces)]
-        return np.concatenate(losses, axis=1)
+        return np.concatenate([self._evaluate(*piece, mask) for piece in pieces], axis=1)
 
-    def _piece_losses(self, inputs: Tensor, targets: Tensor, piece: Tensor, shuffled: Tensor) -> Tensor:
-        gathered = self.gather(inputs[piece])
+    def _piece_losses(self, inputs: Tensor, targets: Tensor, shuffled: Tensor) -> Tensor:
+        gathered = self.gather(inputs)
         mask = tf.reshape(shuffled, (*shuffled.shape, *[1] * (len(gathered.shape) - 2)))
         other_rows = tf.concat([gathered[..., 1:], gathered[..., :1]], -1)
-        return self.loss(tf.where(mask, other_rows, gathered), targets[piece])
+        return self.loss(tf.where(mask, other_rows, gathered), targets)

@@ -1,0 +1,190 @@
+"""`fit` from end to end. Each tolerance is a few times the sampling error of the pairs that were fitted."""
+
+import numpy as np
+import pytest
+
+import channel_gan
+from channel_gan import channels, fading_statistics
+from channel_gan.distances import ks_distance
+from channel_gan.learning.drift import learn_drift
+from channel_gan.learning.memory import Reaches, find_memory
+from channel_gan.learning.spectrum import learn_colour
+from channel_gan.pairs import Pairs
+from channel_gan.training.adversarial import Gan
+from channel_gan.training.stopping import Schedule, StoppingRule
+from experiments.benchmarks.hardware import amplifier_rows
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(7)
+
+
+def test_the_flow_gets_the_shape_of_fading(flow_model):
+    draws = flow_model.sample(np.ones(200_000), seed=0)
+    # 9,000 pairs a symbol allow about 0.01. A Gaussian with the right moments scores 0.057, with 8% outside.
+    assert ks_distance(draws, lambda y: channels.UniformFading().cdf(y, 1.0)) < 0.025
+    assert np.mean((draws < 0) | (draws > 1)) < 0.01
+    assert flow_model.context == (0, 0) and not flow_model.time_varying
+
+
+def test_memory_distortion_and_noise_colour_are_learned(flow_memory_model, amplifier, rng):
+    x = channels.draw_symbols(channels.square_qam(64), 50_000, rng)
+    mean = flow_memory_model.mean(x)
+    measured, drawn = amplifier(x, rng) - mean, flow_memory_model.sample(x, seed=0) - mean
+    noise_power = 0.03**2 * 4 * (1 + 0.8**2 + 0.3**2)
+    assert flow_memory_model.memory >= 1
+    assert [np.mean(np.abs(measured) ** 2), np.var(drawn)] == pytest.approx([noise_power] * 2, rel=0.15)
+    np.testing.assert_allclose(*(fading_statistics.autocorrelation(each, 5) for each in (drawn, measured)), atol=0.05)
+
+
+def test_outputs_that_share_a_gain_are_drawn_together(rng):
+    x = rng.normal(size=(20_000, 3))
+    model = channel_gan.fit(x, rng.normal(size=(len(x), 1)) * x + 0.2 * rng.normal(size=x.shape), epochs=900)
+    probe = np.array([1.0, -1.0, 0.5])
+    covariance = np.cov(model.sample(np.tile(probe, (50_000, 1)), seed=0).T)
+    np.testing.assert_allclose(covariance, np.outer(probe, probe) + 0.04 * np.eye(3), atol=0.12)
+
+
+def test_doppler_fading_keeps_its_time_structure(rng):
+    x, channel = channels.draw_symbols(channels.square_qam(4), 100_000, rng), channels.DopplerFading(0.01)
+    y = channel(x, rng)
+    model = channel_gan.fit(x, y, epochs=1)
+    drawn = model.sample(x, seed=3)
+    measured, learned = (fading_statistics.estimate_gain(x, each) for each in (y, drawn))
+    np.testing.assert_allclose(
+        *(fading_statistics.autocorrelation(gain, 140) for gain in (learned, measured)), atol=0.08
+    )
+    assert fading_statistics.fades(learned) == pytest.approx(fading_statistics.fades(measured), rel=0.2)
+    noise = np.random.default_rng(3).standard_normal((len(x), model.noise_width), np.float32)
+    np.testing.assert_allclose(drawn, np.array(model.generate(model.x_layout.to_real(x), noise)) @ [1, 1j], atol=2e-3)
+    with pytest.raises(ValueError, match="hidden"):
+        model.log_prob(x, y)
+
+
+def test_phase_noise_is_found_as_a_common_phase(rng):
+    x = channels.draw_symbols(channels.square_qam(16), 100_000, rng)
+    pairs = Pairs.prepare(x, channels.PhaseNoise(0.02)(x, rng))
+    drift, steady = learn_drift(pairs, np.zeros_like(pairs.y), rng)
+    frequencies, amplitudes = drift.frequencies.numpy()[-2], drift.amplitudes.numpy()[-2]
+    assert (drift.paths, drift.common) == (0, True)
+    assert np.sum(amplitudes**2 * (1 - np.cos(2 * np.pi * frequencies * 200))) == pytest.approx(200 * 0.02**2, rel=0.2)
+    assert np.linalg.lstsq(pairs.x, steady.y)[1].mean() / len(x) == pytest.approx(0.01, rel=0.1)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("order", [np.asarray, np.sort])
+def test_independent_rows_show_no_memory_colour_or_drift(seed, order):
+    rng = np.random.default_rng(seed)
+    x = order(rng.normal(size=20_000))
+    pairs = Pairs.prepare(x, np.tanh(2 * x) + 0.1 * (1 + np.abs(x)) * rng.laplace(size=len(x)))
+    static = pairs.y_layout.standardise(np.tanh(2 * x)[:, None])
+    assert find_memory(pairs, None) == Reaches()
+    assert learn_colour(pairs, pairs.y - static, 0, rng) is None
+    assert learn_drift(pairs, static, rng) is None
+
+
+@pytest.mark.parametrize(
+    ("respond", "least"),
+    [
+        (lambda x: x + 0.2 * np.roll(x, 70), 70),
+        (lambda x: x + 0.2 * np.roll(x, -2) ** 2, 2),
+        (lambda x: x * np.roll(x, 1), 1),
+    ],
+)
+def test_memory_of_any_kind_is_found(respond, least, rng):
+    x = rng.normal(size=20_000)
+    assert least <= find_memory(Pairs.prepare(x, respond(x) + 0.1 * rng.normal(size=len(x))), None).longest <= 2 * least
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(1e-6, 0), (1e6, 0), (1, 1e3), (1e-3, 1e6)])
+def test_units_do_not_reach_the_learner(fading_pairs, scale, offset):
+    x, y = fading_pairs
+    pairs = Pairs.prepare(x, y * scale + offset)
+    np.testing.assert_allclose(pairs.y, Pairs.prepare(x, y).y, atol=1e-5)
+    np.testing.assert_allclose((pairs.y_layout.restore(pairs.y)[:, 0] - offset) / scale, y, atol=1e-5)
+
+
+def test_scaling_ignores_held_out_rows_and_windows_stop_at_breaks(fading_pairs):
+    x, y = fading_pairs
+    pairs = Pairs.prepare(x, y, breaks=[500])
+    assert Pairs.prepare(x, np.where(pairs.is_held_out, 1e3, y)).y_layout == pairs.y_layout
+    assert np.setdiff1d(np.arange(len(x)), np.concatenate(pairs.rows(1))).tolist() == [0, 499, 500, len(x) - 1]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda x, y: {"x": x, "y": np.where(x > 0, np.inf, y)}, "y holds NaN or infinite"),
+        (lambda x, y: {"x": x[1:], "y": y}, "same length"),
+        (lambda x, y: {"x": x[:20], "y": y[:20]}, "Too few rows"),
+        (lambda x, y: {"x": 0 * x + 0.1, "y": y}, "x is constant"),
+        (lambda x, y: {"x": x, "y": 0 * y}, "y is constant"),
+        (lambda x, y: {"x": x.astype(str), "y": y}, "numbers"),
+        (lambda x, y: {"x": x.reshape(-1, 2, 2), "y": y}, "shape"),
+        (lambda x, y: {"x": x, "y": y, "method": "vae"}, "method must be"),
+        (lambda x, y: {"x": x, "y": y, "memory": -1}, "memory must be"),
+        (lambda x, y: {"x": x, "y": y, "memory": 10_000}, "too long"),
+        (lambda x, y: {"x": x, "y": y, "epochs": 0}, "epochs must be"),
+    ],
+)
+def test_bad_input_is_named(fading_pairs, change, message):
+    with pytest.raises(ValueError, match=message):
+        channel_gan.fit(**change(*fading_pairs))
+
+
+def test_the_rule_waits_then_cools_then_stops():
+    rule = StoppingRule(Schedule(10_000, patience=200, tolerance=0.01, cooldown=500), early_stop=True)
+    kept = [rule.keeps(100 * (check + 1), value) for check, value in enumerate([1.0, 0.5, 0.6, 0.495, 0.5, 0.7])]
+    assert kept == [True, True, False, True, True, False]
+    assert (rule.end, rule.rate(400), rule.rate(650), rule.rate(900)) == (900, 1, 0.5, 0)
+    assert "not improved" in rule.reason
+
+
+def weights_at(fading_pairs, **options):
+    """The fitted weights, the record, and the weights at each check."""
+    seen = {}
+    callbacks = [lambda progress: seen.update({progress.epoch: progress.model.generator.get_weights()})]
+    model = channel_gan.fit(*fading_pairs, method="gan", callbacks=callbacks, **options)
+    return model.generator.get_weights(), model.record, seen
+
+
+def test_the_best_weights_are_kept_and_a_seed_repeats_them(fading_pairs, gan_model):
+    weights, record, seen = weights_at(fading_pairs, epochs=200)
+    assert record.best_epoch == record.epochs[np.argmin(record.distances)]
+    np.testing.assert_equal(weights, seen[record.best_epoch])
+    np.testing.assert_equal(weights, gan_model.generator.get_weights())
+    assert not np.array_equal(weights[0], weights_at(fading_pairs, epochs=200, seed=1)[0][0])
+    assert weights_at(fading_pairs, epochs=120, early_stop=False)[1].epochs == [50, 100, 120]
+
+
+def test_divergence_keeps_the_last_good_weights(fading_pairs, monkeypatch):
+    distances = iter([0.3, np.nan, np.nan])
+    monkeypatch.setattr(Gan, "distance", lambda _: next(distances))
+    weights, record, seen = weights_at(fading_pairs, epochs=500)
+    assert "diverged" in record.stop_reason
+    np.testing.assert_equal(weights, seen[50])
+    with pytest.raises(ValueError, match="diverged"):
+        weights_at(fading_pairs, epochs=500)
+
+
+def test_ctrl_c_gives_the_best_model_so_far(fading_pairs):
+    def interrupt(progress):
+        if progress.epoch == 100:
+            raise KeyboardInterrupt
+
+    with pytest.raises(channel_gan.Interrupted) as caught:
+        channel_gan.fit(*fading_pairs, method="gan", callbacks=[interrupt])
+    assert caught.value.model.record.interrupted and caught.value.model.record.best_epoch in (50, 100)
+
+
+def test_mse_learns_the_mean_and_no_variance(fading_pairs):
+    draws = channel_gan.fit(*fading_pairs, method="mse", epochs=3000).sample(np.ones(1000), seed=0)
+    assert draws.mean() == pytest.approx(0.5, abs=0.02) and draws.std() < 0.25 * 12**-0.5
+
+
+def test_a_measured_amplifier(shared):
+    model = channel_gan.fit(*amplifier_rows(shared, "DPA_200MHz", "train", "val"), epochs=1500)
+    x, y = amplifier_rows(shared, "DPA_200MHz", "test")
+    assert 10 * np.log10(np.mean(np.abs(model.mean(x) - y) ** 2) / np.mean(np.abs(y) ** 2)) < -35.0
+    assert not model.time_varying

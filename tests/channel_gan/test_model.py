@@ -1,0 +1,144 @@
+"""What a fitted model promises: seeds, gradients, chunks, densities, and its file."""
+
+import json
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import channel_gan
+
+FIXTURES = Path(__file__).parent / "fixtures"
+
+
+@pytest.fixture(params=["flow_model", "gan_model", "flow_memory_model", "gan_memory_model"])
+def model(request):
+    return request.getfixturevalue(request.param)
+
+
+def inputs_for(model, rows):
+    return model.x_layout.from_real(np.random.default_rng(0).uniform(-1, 1, (rows, model.x_layout.width)))
+
+
+def test_sampling_in_blocks_equals_one_call(model):
+    x = inputs_for(model, 20_000)
+    noise = np.random.default_rng(3).standard_normal((len(x), model.noise_width), np.float32)
+    whole = model.y_layout.from_real(model.generate(model.x_layout.to_real(x), noise))
+    np.testing.assert_allclose(model.sample(x, seed=3), whole, atol=1e-4)
+    np.testing.assert_array_equal(np.concatenate(list(model.sample_chunks(x, seed=3))), model.sample(x, seed=3))
+    assert not np.array_equal(model.sample(x), model.sample(x))
+    assert model.sample(x[:0]).shape == (0,)
+
+
+def test_sequences_of_a_batch_are_independent_and_predict_keeps_them_whole(flow_memory_model):
+    x, noise = np.random.default_rng(0).standard_normal((2, 3, 100, 2), np.float32)
+    np.testing.assert_allclose(
+        flow_memory_model.generate(x, noise)[1], flow_memory_model.generate(x[1], noise[1]), atol=1e-5
+    )
+    mean = flow_memory_model.y_layout.to_real(flow_memory_model.mean(x[0] / 2))
+    # The noise has a deviation of 0.06; a cut at a batch's edge would lose an echo of about 0.4.
+    assert np.abs(flow_memory_model.predict(x[0] / 2, batch_size=2) - mean).std() < 0.08
+
+
+def test_noise_is_fresh_under_xla_and_gradients_reach_x(model):
+    @tf.function(jit_compile=True)
+    def draw(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = model(x)
+        return y, tape.gradient(y, x)
+
+    x = tf.constant(np.pad(model.x_layout.to_real(inputs_for(model, 9)), [(0, 1), (0, 0)]), tf.float32)
+    (first, gradient), (second, _) = draw(x), draw(x)
+    assert not np.array_equal(first, second)
+    assert np.isfinite(gradient).all() and np.abs(gradient).max() > 0
+    np.testing.assert_array_equal(model(x, seed=1), model(x, seed=1))
+
+
+def test_mean_is_the_average_of_draws(gan_model, flow_model):
+    for model in (gan_model, flow_model):
+        draws = model.sample(np.ones(100_000), seed=0)
+        assert model.mean([1.0])[0] == pytest.approx(draws.mean(), abs=0.03 * draws.std())
+
+
+def test_log_prob_is_the_change_of_variables_of_generate(flow_memory_model):
+    x, noise = np.random.default_rng(0).standard_normal((2, 12, 2), np.float32) / np.float32([[[2]], [[1]]])
+    noise = tf.constant(noise)
+    with tf.GradientTape(persistent=True) as tape:
+        tape.watch(noise)
+        y = flow_memory_model.generate(x, noise)
+    jacobian = np.reshape(tape.jacobian(y, noise, experimental_use_pfor=False), (24, 24))
+    expected = -0.5 * np.sum(np.square(noise) + np.log(2 * np.pi)) - np.linalg.slogdet(jacobian)[1]
+    assert flow_memory_model.log_prob(x @ [1, 1j], y.numpy() @ [1, 1j]).sum() == pytest.approx(expected, abs=0.01)
+
+
+def test_misuse_is_named(flow_model, gan_model, flow_memory_model):
+    for action, message in [
+        (lambda: flow_model.sample(np.ones((5, 2))), "wrong width"),
+        (lambda: flow_model.sample(np.ones(5, complex)), "wrong width"),
+        (lambda: flow_memory_model.mean(np.ones((5, 3))), "wrong width"),
+        (lambda: flow_model.sample(np.r_[np.ones(20_000), np.nan]), "NaN.*row 20000"),
+        (lambda: flow_model(np.ones((5, 2))), "wrong shape"),
+        (lambda: flow_model.generate(np.ones((5, 1)), np.ones((4, 1))), "noise has the wrong shape"),
+        (lambda: flow_model.log_prob([1.0], [1.0, 2.0]), "same length"),
+        (lambda: gan_model.log_prob([1.0], [1.0]), "flow"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            action()
+    with pytest.warns(UserWarning, match="leaves the range"):
+        assert np.isfinite(flow_model.sample([50.0])).all()
+
+
+def test_a_saved_model_loads_in_a_fresh_process(flow_memory_model, gan_model, tmp_path):
+    flow_memory_model.save(tmp_path / "2.keras")
+    gan_model.save(tmp_path / "1.keras")
+    script = """
+import channel_gan, keras, numpy as np
+for width in (1, 2):
+    model = keras.models.load_model(f"{width}.keras", safe_mode=True)
+    np.save(f"{width}.npy", model(np.ones((9, width)), seed=5))
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    for width, model in ((1, gan_model), (2, flow_memory_model)):
+        np.testing.assert_allclose(np.load(tmp_path / f"{width}.npy"), model(np.ones((9, width)), seed=5), atol=1e-6)
+        assert channel_gan.load(tmp_path / f"{width}.keras").record == model.record
+
+
+@pytest.mark.parametrize("name", ["flow", "vector", "drift", "gan"])
+def test_models_of_format_1_still_give_their_outputs(name):
+    model, stored = channel_gan.load(FIXTURES / f"{name}_v1.keras"), np.load(FIXTURES / f"{name}_v1.npz")
+    np.testing.assert_allclose(model.generate(stored["x"], stored["noise"]), stored["y"], atol=1e-3)
+
+
+def test_damaged_foreign_newer_and_code_bearing_files_are_refused(gan_model, tmp_path):
+    good, path, marker = tmp_path / "good.keras", tmp_path / "bad.keras", tmp_path / "ran"
+    gan_model.save(good)
+
+    def edited(change):
+        with zipfile.ZipFile(good) as source, zipfile.ZipFile(path, "w") as copy:
+            for name in source.namelist():
+                copy.writestr(name, change(source.read(name).decode()) if name == "config.json" else source.read(name))
+
+    def with_code(text):
+        config = json.loads(text)
+        layers = config["config"]["generator"]["config"]["network"]["config"]["layers"]
+        code = keras.layers.Lambda(lambda _, name=str(marker): open(name, "w"))  # noqa: SIM115, PTH123
+        next(layer for layer in layers if layer["name"] == "z")["config"]["function"] = code.get_config()["function"]
+        return json.dumps(config)
+
+    for spoil, message in [
+        (lambda: path.write_bytes(good.read_bytes()[:2000]), "cannot be opened"),
+        (lambda: keras.Sequential([keras.Input((1,)), keras.layers.Dense(1)]).save(path), "another kind"),
+        (lambda: edited(lambda text: text.replace('"format_version": 1', '"format_version": 99')), "newer"),
+        (lambda: edited(with_code), "cannot be opened"),
+        (path.unlink, "does not exist"),
+    ]:
+        spoil()
+        with pytest.raises(ValueError, match=message):
+            channel_gan.load(path)
+    assert not marker.exists()
