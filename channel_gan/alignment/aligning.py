@@ -8,7 +8,7 @@ from channel_gan.alignment import checks, correcting
 from channel_gan.alignment.locating import PROBE_ROWS, Anchor, locate
 from channel_gan.alignment.notes import describe
 from channel_gan.alignment.pair import Alignment, Pair
-from channel_gan.alignment.planning import Plan, plain_plan, plan_timing
+from channel_gan.alignment.planning import Plan, Stretch, plain_plan, plan_timing
 from channel_gan.alignment.resampling import at_step
 from channel_gan.capture import Signal
 from channel_gan.capture.signal import complex_from
@@ -118,7 +118,8 @@ def _raw_rows(rx: Signal, start: float, rows: int, rate_ratio: float) -> np.ndar
 
 
 def _pair(tx: Signal, rx: Signal, plan: Plan, anchor: Anchor | None, rate_ratio: float, max_rows: int) -> Pair:
-    stretches, room = [], max_rows
+    stretches: list[Stretch] = []
+    room = max_rows
     for stretch in plan.stretches:
         if room >= (_MIN_ROWS if stretches else 1):
             stretches.append(replace(stretch, rows=stretch.rows[:room]))

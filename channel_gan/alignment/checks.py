@@ -60,7 +60,8 @@ def rows_are_dependent(x: np.ndarray, y: np.ndarray) -> bool:
     # Bartlett's formula: features that change slowly agree by chance more often.
     lags = rows // 8 + 1
     shared = autocorrelation(sent, lags).real.T @ autocorrelation(received, lags).real
-    score = (sent.T @ received) ** 2 / rows / np.maximum(2 * shared - 1, 1)
+    explained = (sent.T @ received / rows) ** 2
+    score = explained / np.maximum(1 - explained, 1e-9) * rows / np.maximum(2 * shared - 1, 1)
     return bool(score.max() > stats.chi2.isf(1e-6 / score.size, 1))
 
 

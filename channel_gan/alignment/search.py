@@ -33,7 +33,7 @@ def find_match(x: np.ndarray, y: np.ndarray, preferred_lag: int | None = None) -
     """The best significant match over all lags. `preferred_lag` wins near-ties, which a periodic TX causes."""
     if min(len(x), len(y)) < 2 * _POOLED_ROWS:
         return None
-    matches = []
+    matches: list[Match] = []
     for sent, received, has_phase in _detectors(standardised(x), standardised(y)):
         if matches and not has_phase:
             break
@@ -101,7 +101,7 @@ def _correlation_peak(
         energies = float(x_power[start:stop].sum()) * float(y_power[start + lag : stop + lag].sum())
         is_long = stop - start >= max(256, min(len(x), len(y)) // 2)
         is_slow = correlation[best : best + (stop - start) // 50 + 1].min() > correlation[best] / 2
-        needed = 0.97 if is_slow and lag != preferred_lag else 0.7
+        needed = 0.97 if is_slow else 0.7
         if not (has_phase and is_long and correlation[best] > needed * energies):
             return None
     return lag, float(score[best]) * _POOLED_ROWS

@@ -118,7 +118,7 @@ def _is_clock(values: np.ndarray, name: str, judge_by_values: bool) -> bool:
     if _COUNTER_NAME.match(name):
         return bool(np.mean(steps >= 0) > 0.99) if steps.size else True
     ticks = np.count_nonzero(steps)
-    return judge_by_values and bool(np.all(steps >= 0)) and ticks >= min(max(steps.size, 3), 100)
+    return judge_by_values and bool(np.all(steps >= 0) and ticks >= min(max(steps.size, 3), 100))
 
 
 def _rate_of_clock(times: np.ndarray, name: str) -> float | None:

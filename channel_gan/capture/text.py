@@ -36,13 +36,14 @@ def read_text(path: Path) -> Table:
     if any("\0" in line for line in lines[:2]):
         raise ValueError(f"{path} is binary or UTF-16. Save it as CSV in UTF-8, or rename it and give --dtype.")
     layout = find_layout(path, lines)
+    names, numeric = layout.names, layout.numeric
 
     if len(lines) < _LINES_INSPECTED and len(layout.numeric) > max(len(lines), 32):  # row vectors, a line each
         rows = filter(None, (split_line(line, layout.separator) for line in lines[layout.first_row :]))
         frame = pd.DataFrame(np.array(list(zip_longest(*rows)), dtype=object))
         names, numeric = (), (True,) * frame.shape[1]
     elif len(layout.numeric) <= MAX_COLUMNS:
-        frame, names, numeric = _load(path, layout), layout.names, layout.numeric
+        frame = _load(path, layout)
     else:
         raise ValueError(f"{path} has more than {MAX_COLUMNS} columns. Export it with one sample a row.")
 

@@ -94,7 +94,10 @@ def _write_sigmf(path: Path, stream: _Stream) -> None:
     import sigmf
 
     is_complex = stream.dtype.kind == "c"
-    fields = {"core:datatype": "cf32_le" if is_complex else "rf32_le", "core:num_channels": stream.columns}
+    fields: dict[str, object] = {
+        "core:datatype": "cf32_le" if is_complex else "rf32_le",
+        "core:num_channels": stream.columns,
+    }
     if stream.sample_rate is not None:
         fields["core:sample_rate"] = float(stream.sample_rate)
     is_archive = path.suffix.lower() == ".sigmf"

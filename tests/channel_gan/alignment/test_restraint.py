@@ -26,6 +26,7 @@ ALIGNED = {
     "late strongest path": lambda b: (x := b.qpsk(), b.noisy(signal.lfilter([0.4, 0.3j, 1, 0.2], 1, x), 30)),
     "periodic": lambda b: (x := np.tile(b.qpsk(500), 40), b.noisy(x, 20)),
     "two tones": lambda b: (x := b.turned(np.ones(N), 0.01) + b.turned(np.ones(N), -0.013), b.noisy(x, 40)),
+    "power sweep": lambda b: (x := np.linspace(0, 1, N), b.noisy(np.tanh(3 * x), 40)),
     "silence around": lambda b: (x := np.pad(b.qpsk(), 3000), b.noisy(x, 30)),
     "coarse converter": lambda b: (x := b.shaped(), np.round(2 * b.noisy(x, 20))),
     "noise bursts": lambda b: (x := b.qpsk(), b.noisy(x, np.repeat(b.rng.choice([20] * 9 + [-20], N // 100), 100))),
