@@ -69,7 +69,10 @@ def export_saved_model(model: ChannelModel, path: str | PathLike[str]) -> float:
     module.sample = sample
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=path.parent) as scratch:
         folder = Path(scratch) / path.name
-        tf.saved_model.save(module, str(folder), signatures={"serving_default": generate, "sample": sample})
+        try:
+            tf.saved_model.save(module, str(folder), signatures={"serving_default": generate, "sample": sample})
+        except tf.errors.OpError as error:  # How TensorFlow reports a full disk.
+            raise OSError(error.message.rpartition("; ")[2].partition(" [")[0].strip()) from error
         loaded = tf.saved_model.load(str(folder))
         worst = check_export(model, lambda x, noise: loaded.generate(x, noise)["y"].numpy())
         folder.rename(path)

@@ -91,7 +91,9 @@ def evaluate(
         method=model.method,
         memory=model.memory,
         time_varying=model.time_varying,
-        training=Training(list(record.epochs), list(record.distances), record.best_epoch, record.stop_reason),
+        training=Training(
+            [*record.epochs], [*record.stages], [*record.distances], record.best_epoch, record.stop_reason
+        ),
         rows=len(x),
         measured=_quality(measured, band),
         test=scores,

@@ -134,7 +134,7 @@ def _lags(gain: np.ndarray) -> list[int]:
 
 def _name(path: Path, x: np.ndarray, y: np.ndarray) -> str:
     between = f" from column {path.column} to column {path.output}" if x.shape[1] * y.shape[1] > 1 else ""
-    return f"the path{between} at delay {path.delay}"
+    return f"the {'conjugate ' if path.inverted else ''}path{between} at delay {path.delay}"
 
 
 def _both(gap: Gap, style: str) -> str:

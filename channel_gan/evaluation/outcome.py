@@ -9,6 +9,7 @@ from channel_gan.evaluation.signals import TINY, delayed, lagged_products, power
 
 MAX_PATHS = 8
 MAX_PATH_DELAY = 16
+MAX_SEARCH_ROWS = 100_000
 TREND_DEGREE = 2
 
 
@@ -36,14 +37,16 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Path:
-    """A way from x to y whose gain changes slowly: `y[n, output] += gain[n] · x[n − delay, column]`."""
+    """A way from x to y: `y[n, output] += gain[n] · x[n − delay, column]`, or its conjugate if `inverted`."""
 
     output: int
     column: int
     delay: int
+    inverted: bool
 
     def sent(self, x: np.ndarray) -> np.ndarray:
-        return delayed(x[:, self.column], self.delay)
+        sent = delayed(x[:, self.column], self.delay)
+        return sent.conj() if self.inverted else sent
 
     def power(self, x: np.ndarray, y: np.ndarray) -> float:
         """The power that arrives this way. Noise and, for a white x, the other paths do not outlast one row."""
@@ -51,14 +54,21 @@ class Path:
         return float(lagged_products(gain[:, None], [1]).real.item() / (power(x[:, self.column]) + TINY))
 
 
-def find_paths(x: np.ndarray, y: np.ndarray) -> list[Path]:
-    """The paths that carry at least 1% of an output's power, strongest first. The list is never empty."""
-    delays = range(-MAX_PATH_DELAY, MAX_PATH_DELAY + 1) if x.shape[1] * y.shape[1] <= 16 else range(1)
-    candidates = [
-        Path(output, column, delay) for output, column in np.ndindex(y.shape[1], x.shape[1]) for delay in delays
+def possible_paths(x: np.ndarray, y: np.ndarray) -> list[Path]:
+    """Every path worth trying, the plainest first. Wide rows are blocks of symbols, so they are tried with no delay."""
+    reach = MAX_PATH_DELAY if x.shape[1] * y.shape[1] <= 16 else 0
+    return [
+        Path(output, column, delay, inverted)
+        for inverted in ((False, True) if np.iscomplexobj(x) else (False,))
+        for delay in sorted(range(-reach, reach + 1), key=abs)
+        for output, column in np.ndindex(y.shape[1], x.shape[1])
     ]
-    unit_y = y / np.sqrt(power(y) + TINY)
-    shares = {path: path.power(standardised(x), unit_y) for path in candidates}
+
+
+def find_paths(x: np.ndarray, y: np.ndarray) -> list[Path]:
+    """The slowly changing paths with at least 1% of an output's power, strongest first. The list is never empty."""
+    x, y = standardised(x[:MAX_SEARCH_ROWS]), y[:MAX_SEARCH_ROWS] / np.sqrt(power(y) + TINY)
+    shares = {path: path.power(x, y) for path in possible_paths(x, y)}
     ranked = sorted(shares, key=shares.__getitem__, reverse=True)
     floor = max(0.01, 4 / np.sqrt(len(x)))
     return [ranked[0], *(path for path in ranked[1 : MAX_PATHS * y.shape[1]] if shares[path] > floor)]

@@ -38,6 +38,7 @@ class Training:
     """The held-out distance at each epoch where training measured it."""
 
     epochs: list[int]
+    stages: list[str]
     distances: list[float]
     best_epoch: int
     stop_reason: str

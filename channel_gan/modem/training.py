@@ -14,7 +14,7 @@ from keras import ops
 from channel_gan.layers.sampling import Tensor
 from channel_gan.modem.code import Code
 from channel_gan.modem.modem import Modem
-from channel_gan.training.loop import Replicas, compile_rounds
+from channel_gan.training.loop import Replicas, Rounds
 
 LEARNING_RATE = 0.01
 STEPS_PER_CALL = 200
@@ -70,11 +70,11 @@ def train_modem(
     modem.set_codebook(start)
     strategy = strategy or tf.distribute.get_strategy()
     task = _EndToEnd(modem, channel, -(-batch_size // strategy.num_replicas_in_sync), learn_codebook=codebook is None)
-    rounds = compile_rounds(task, strategy)  # type: ignore[arg-type]  # It needs no held-out distance.
+    rounds = Rounds(task)  # type: ignore[arg-type]  # It needs no held-out distance.
     for done in range(0, steps, STEPS_PER_CALL):
         count = min(STEPS_PER_CALL, steps - done)
         rates = [LEARNING_RATE * (1 - step / steps) for step in (done, done + count)]
-        loss = float(rounds(seed, done, count, rates)[0])
+        loss = float(rounds(strategy, seed, range(done, done + count), rates)[0])
         if not np.isfinite(loss):
             raise ValueError(f"The modem's loss is {loss} after {done + count} steps. Check the channel's output.")
         for callback in callbacks:

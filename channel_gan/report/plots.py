@@ -10,9 +10,9 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 from channel_gan.evaluation import Evaluation
 from channel_gan.evaluation.fading import FadingComparison
 from channel_gan.evaluation.merit import spectrum
-from channel_gan.evaluation.outcome import Outcome, find_paths
+from channel_gan.evaluation.outcome import Outcome, Path, possible_paths
 from channel_gan.evaluation.results import Training
-from channel_gan.evaluation.signals import TINY, autocorrelation, decibels, power
+from channel_gan.evaluation.signals import TINY, autocorrelation, decibels, power, standardised
 from channel_gan.layout import real_columns
 
 COLOURS = {"Capture": "#222222", "Model": "#0072b2", "Baseline": "#e69f00"}
@@ -137,7 +137,9 @@ def _fading(fading: FadingComparison) -> Plot:
 
 def _training_curve(training: Training) -> Plot:
     figure, (axes,) = _panels(1, height=2.6)
-    axes.plot(training.epochs, training.distances, color=COLOURS["Model"], marker=".")
+    for stage in dict.fromkeys(training.stages):
+        shown = np.array(training.stages) == stage
+        axes.plot(np.array(training.epochs)[shown], np.array(training.distances)[shown], marker=".", label=stage)
     axes.axvline(training.best_epoch, color=COLOURS["Capture"], linestyle=":", label="Weights kept")
     axes.set(xlabel="Epoch", ylabel="Held-out distance")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
@@ -168,7 +170,15 @@ def _thinned(values: np.ndarray) -> np.ndarray:
 
 
 def _strongest_input(outcome: Outcome) -> np.ndarray:
-    return find_paths(outcome.x, outcome.y[:, :1])[0].sent(outcome.x)
+    """The input, at the delay and in the column, that the first output follows most closely in value or in size."""
+    x, y = (standardised(signal[: 3 * SCATTER_ROWS]) for signal in (outcome.x, outcome.y[:, :1]))
+    size = standardised(np.abs(y))
+
+    def closeness(path: Path) -> float:
+        sent = path.sent(x)
+        return abs(np.vdot(sent, y)) + abs(np.vdot(np.abs(sent), size))
+
+    return max(possible_paths(x, y), key=closeness).sent(outcome.x)
 
 
 def _first_column(sides: Sides) -> str:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from experiments.cli.channel_inputs import Source, read_pair, refuse_overwriting, source_options
-from experiments.cli.channel_results import MODEL, REPORT, RESULTS, Run
+from experiments.cli.channel_results import MODEL, REPORT, RESULTS, Run, explaining_failure_to_write
 from experiments.command import Group
 from experiments.progress import progress_bar
 from experiments.runs import prepare_folder, write_whole
@@ -80,8 +80,9 @@ def fit(tx: Source, rx: Source, out: Path, test_fraction: float, no_align: bool,
     except KeyboardInterrupt:
         click.echo(f"Interrupted. The best model so far is in {run.rescue(model)}.", err=True)
         raise SystemExit(INTERRUPTED_STATUS) from None
-    except (ValueError, OSError, MemoryError) as error:
-        raise ValueError(f"The report failed: {error} The model is in {run.rescue(model)}.") from error
+    except Exception as error:  # Whatever went wrong, the training must not be lost.
+        cause = str(error).rstrip(".")
+        raise ValueError(f"The report failed: {cause}. The model is in {run.rescue(model)}.") from error
     run.echo(f"Wrote {out / MODEL} and {out / REPORT}.")
 
 
@@ -134,7 +135,7 @@ def sample(model_path: Path, tx: Source, out: Path, mean: bool, seed: int | None
 
     model = channel_gan.load(model_path)
     signal = tx.signal_in_layout(signal, model.x_layout)
-    with progress_bar("Sampling", "row") as show:
+    with progress_bar("Sampling", "row") as show, explaining_failure_to_write(out):
 
         def chunks() -> Iterator[np.ndarray]:
             done = 0
@@ -162,7 +163,8 @@ def export(model_path: Path, file_format: str, out: Path) -> None:
 
     model, errors = channel_gan.load(model_path), []
     write = export_onnx if file_format == "onnx" else export_saved_model
-    write_whole(out, lambda path: errors.append(write(model, path)))
+    with explaining_failure_to_write(out):
+        write_whole(out, lambda path: errors.append(write(model, path)))
     click.echo(f"Wrote {out}. It matches the Keras model to {errors[0]:.1e} of the output's scale.")
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from itertools import chain, count
 from pathlib import Path
@@ -20,6 +22,16 @@ if TYPE_CHECKING:
 MODEL, METRICS, REPORT = RESULTS = ("channel.keras", "metrics.json", "report.html")
 
 
+@contextmanager
+def explaining_failure_to_write(path: Path) -> Iterator[None]:
+    """The system's own message would name a scratch file, or none."""
+    try:
+        yield
+    except OSError as error:
+        cause = error.strerror or error
+        raise ValueError(f"Cannot write {path}: {cause}. Free some space, or choose another --out.") from error
+
+
 @dataclass(frozen=True)
 class Run:
     """One command's results. `settings` are recorded beside the file names."""
@@ -34,7 +46,7 @@ class Run:
 
         capture, alignment = self.capture, self.capture.pair.alignment
         source = {"tx": str(capture.tx), "rx": str(capture.rx), "sample_rate": capture.sample_rate, **self.settings}
-        with staged(self.folder) as scratch:
+        with explaining_failure_to_write(self.folder), staged(self.folder) as scratch:
             if model is not None:
                 model.save(scratch / MODEL)
             write_json(scratch / METRICS, {**evaluation.metrics(), "alignment": asdict(alignment), "run": source})
@@ -52,7 +64,8 @@ class Run:
         finished = any((self.folder / name).exists() for name in RESULTS)
         names = chain([] if finished else [MODEL], (f"unfinished-{number}.keras" for number in count(1)))
         path = next(self.folder / name for name in names if not (self.folder / name).exists())
-        write_whole(path, model.save)
+        with explaining_failure_to_write(path):
+            write_whole(path, model.save)
         return path
 
     @staticmethod
