@@ -80,7 +80,7 @@ class ChannelModel(keras.Model):
         if len(x.shape) == 2:
             return self.generate(x[None], noise[None])[0]
         x_offset, x_scale, y_offset, y_scale, rest = (
-            np.array(values, "float32")
+            ops.convert_to_tensor(np.array(values, "float32"))
             for values in (
                 self.x_layout.offset,
                 self.x_layout.scale,

@@ -55,6 +55,10 @@ class Pairs:
         return np.flatnonzero(clear & ~self.is_held_out), np.flatnonzero(clear & self.is_held_out)
 
     @property
+    def are_complex(self) -> bool:
+        return self.x_layout.is_complex and self.y_layout.is_complex
+
+    @property
     def longest_reach(self) -> int:
         """The most neighbours that can be asked for while three rows in four keep theirs."""
         return int(np.quantile(thin(self.clearance, 100_003), 0.25))

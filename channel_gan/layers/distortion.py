@@ -54,7 +54,8 @@ class Distortion(Part):
         i, q = gathered[:, :, 0], gathered[:, :, 1]
         radius = amplitude(i, q)
         cos, sin = i[:, :1] / radius[:, :1], q[:, :1] / radius[:, :1]
-        turn_cos, turn_sin = cos * self.turns + (1 - self.turns), sin * self.turns
+        turns = ops.convert_to_tensor(self.turns)
+        turn_cos, turn_sin = cos * turns + (1 - turns), sin * turns
         features = [i * turn_cos + q * turn_sin, q * turn_cos - i * turn_sin, radius - 1, cos / 4, sin / 4]
         heads = self.bank(ops.concatenate(features, axis=1))
         # Three complex heads: one turns with the input, one against it (an image), and one stays.

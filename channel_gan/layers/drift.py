@@ -55,7 +55,7 @@ class Drift(Part):
         if not self.common:
             return 1.0
         log_gain, phase = (
-            self.amplitudes[index][:, None] * np.cos(np.pi * (np.arange(32) + 0.5) / 32).astype("float32")
+            ops.outer(self.amplitudes[index], np.cos(np.pi * (np.arange(32) + 0.5) / 32).astype("float32"))
             for index in (-3, -2)
         )
         factors = ops.mean(ops.exp(log_gain), axis=1) * ops.mean(ops.cos(phase), axis=1)
@@ -89,7 +89,7 @@ class Drift(Part):
         """Real and imaginary parts, (batch, n, processes). Time splits into frame and offset, which leaves a matmul."""
         starts = ops.cast(ops.arange(rows // FRAME + 1), "float32")[:, None] * FRAME
         coarse = _radians(phases[:, :, None] + _wrap(starts * self.frequencies[:, None]))
-        fine = _radians(self.frequencies[:, :, None] * np.arange(FRAME, dtype="float32"))
+        fine = _radians(self.frequencies[:, :, None] * ops.arange(FRAME, dtype="float32"))
         frames = ops.concatenate([ops.cos(coarse), ops.sin(coarse)], axis=-1)
         cos, sin = (self.amplitudes[:, :, None] * wave(fine) for wave in (ops.cos, ops.sin))
         shape = (ops.shape(phases)[0], self.frequencies.shape[0], -1)

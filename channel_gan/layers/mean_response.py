@@ -48,7 +48,11 @@ class MeanResponse(Part):
         self.bias = self.add_weight(shape=(outputs,), initializer="zeros", name="bias")
         self.taps = self.add_weight(shape=(2 * linear_reach + 1, len(limit), outputs), initializer="zeros", name="taps")
         if polynomial_reach is not None:
-            shape = (2 * polynomial_reach + 1, polynomial_terms(self.limit, is_complex).shape[-1], outputs)
+            shape = (
+                2 * polynomial_reach + 1,
+                polynomial_terms(ops.convert_to_tensor(self.limit), is_complex).shape[-1],
+                outputs,
+            )
             self.polynomial = self.add_weight(shape=shape, initializer="zeros", name="polynomial")
 
     def with_distortion(self, distortion: Distortion) -> "MeanResponse":

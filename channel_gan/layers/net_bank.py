@@ -18,7 +18,7 @@ def gather_parents(columns: Tensor, parents: np.ndarray) -> Tensor:
     """Each network's own inputs: (c, ..., n) and (nets, p) indices to (nets, p, ..., n). NO_PARENT reads zero."""
     gathered = ops.take(columns, np.maximum(parents, 0).astype("int32"), axis=0)
     present = (parents != NO_PARENT).reshape(parents.shape + (1,) * (len(columns.shape) - 1))
-    return gathered if present.all() else gathered * present.astype("float32")
+    return gathered if present.all() else ops.multiply(gathered, present.astype("float32"))
 
 
 class NetBank(Part):

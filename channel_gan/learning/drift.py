@@ -27,7 +27,7 @@ SCRAMBLE_CYCLES = 4.0
 
 def learn_drift(pairs: Pairs, static: np.ndarray, rng: np.random.Generator) -> tuple[Drift, Pairs] | None:
     """The layer, and the pairs as they would be with the state at rest. `static` is the best static fit of y."""
-    is_complex = pairs.x_layout.is_complex and pairs.y_layout.is_complex
+    is_complex = pairs.are_complex
     natural = complex_columns if is_complex else np.asarray
     # Gains multiply x itself, so the offset that standardising removed is put back.
     origin = np.divide(pairs.x_layout.offset, pairs.x_layout.scale, dtype=np.float32)

@@ -9,6 +9,7 @@ from channel_gan.training.descent import Descent
 SIGNIFICANT = 3.5
 # In nats a row: a gain below this is not worth a larger model, however certain it is.
 NEGLIGIBLE = 2e-4
+WILD = 10.0
 SHUFFLE_VALUES = 1 << 21
 
 
@@ -16,6 +17,11 @@ def is_gain(gains: np.ndarray, bar: float = SIGNIFICANT) -> np.ndarray:
     """Whether the gains on each row, along the last axis, have a mean that is both certain and worth having."""
     mean = gains.mean(axis=-1, dtype=float)
     return (mean > bar * gains.std(axis=-1, dtype=float) / np.sqrt(gains.shape[-1])) & (mean > NEGLIGIBLE)
+
+
+def soften(losses: np.ndarray) -> np.ndarray:
+    """Losses in nats, with wild rows tamed, so that a few glitches in a capture cannot hide what the rest shows."""
+    return WILD * np.log1p(losses / WILD)
 
 
 def ladder(top: int) -> list[int]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from scipy import linalg
 
-from channel_gan.learning.evidence import is_gain, ladder
+from channel_gan.learning.evidence import is_gain, ladder, soften
 from channel_gan.pairs import Pairs, thin
 
 # Row indices to a table with one row each.
@@ -89,9 +89,12 @@ def choose_reach(
         predict(design, weights, held_out).reshape(len(held_out), len(reaches), -1) - target[held_out, None]
     )
     # In nats for Gaussian errors. The floor keeps rounding error from counting as something to explain.
-    losses = (errors / (2 * errors.mean(axis=0).min(axis=0) + 1e-10)).sum(axis=2).T
+    losses = soften(errors / (2 * errors.mean(axis=0).min(axis=0) + 1e-10)).sum(axis=2).T
     best = losses[losses.mean(axis=1).argmin()]
-    reach = next(reach for reach, loss in zip(reaches, losses, strict=True) if not is_gain(loss - best))
+    if not is_gain(losses[0] - best):
+        return 0
+    # Once there is memory, a tap too many costs less than a tap too few.
+    reach = next(reach for reach, loss in zip(reaches, losses, strict=True) if not is_gain(loss - best, 2.0))
     grows = top < limit and reach >= reaches[-2] > 0
     return choose_reach(pairs, target, known, windows, 2 * top, limit) if grows else reach
 

@@ -3,20 +3,14 @@
 from collections.abc import Iterator
 
 import numpy as np
-from keras import ops
 
-from channel_gan.layers.distortion import Distortion
 from channel_gan.layers.mean_response import MeanResponse
-from channel_gan.layers.net_bank import NO_PARENT
-from channel_gan.layers.sampling import Tensor
-from channel_gan.layers.windows import window
-from channel_gan.learning.descents import SCOUT_ABOVE, SCOUT_EPOCHS, Effort, descend
-from channel_gan.learning.evidence import is_gain, needed_parents
+from channel_gan.learning.distortion import learn_distortion
+from channel_gan.learning.evidence import is_gain
 from channel_gan.learning.memory import Reaches, polynomial_windows
 from channel_gan.learning.regression import RIDGE, NormalEquations, design_of, predict, windows_of
 from channel_gan.pairs import Pairs, thin
 from channel_gan.sampler import apply_in_blocks
-from channel_gan.training.descent import Descent
 from channel_gan.training.loop import Trainer
 
 MAX_NETWORK_REACH = 6
@@ -36,7 +30,7 @@ def learn_response(pairs: Pairs, reaches: Reaches, trainer: Trainer) -> Iterator
         return
     reach = max(min(reaches.longest, MAX_NETWORK_REACH), reaches.polynomial, reaches.mixed)
     reach = min(reach, max(0, (MAX_NETWORK_WINDOW // pairs.x.shape[1] - 1) // 2))
-    if distortion := _learn_distortion(pairs, pairs.y - static, start, reach, trainer):
+    if distortion := learn_distortion(pairs, pairs.y - static, start, reach, trainer):
         # The filter was fitted in the presence of the distortion, so it is fitted again without it.
         alone = MeanResponse(start.limit.tolist(), start.is_complex, pairs.y.shape[1], 0, None, distortion)
         distorted = _respond(alone, pairs)
@@ -86,56 +80,3 @@ def _least_squares(pairs: Pairs, target: np.ndarray, reach: int, polynomial_reac
     for variable, part in zip(variables, np.split(weights, np.cumsum(sizes)[:-1]), strict=True):
         variable.assign(part.reshape(variable.shape))
     return response
-
-
-def _learn_distortion(
-    pairs: Pairs, residual: np.ndarray, start: MeanResponse, reach: int, trainer: Trainer
-) -> Distortion | None:
-    parts = 2 if pairs.x_layout.is_complex and pairs.y_layout.is_complex else 1
-    splits = pairs.rows(max(reach, start.reach))
-    power = np.square(residual[splits[0]]).mean(axis=0, dtype=float).reshape(-1, parts).mean(axis=1)
-    if power.max() < 1e-11:
-        return None
-    scale = np.sqrt(power + 1e-11).astype(np.float32)
-    clipped = np.clip(pairs.padded_x(reach), -start.limit, start.limit)
-    inputs, targets = ops.convert_to_numpy(window(clipped[None], reach))[0], residual / np.repeat(scale, parts)
-    # A complex column with no Q, such as an SNR, has no phase to turn.
-    turning = np.tile(pairs.x[:, 1::2].any(axis=0), 2 * reach + 1).tolist() if parts == 2 else None
-
-    def train(stage: str, parents: np.ndarray, effort: Effort) -> tuple[Distortion, Descent] | None:
-        distortion = Distortion(reach, parents.tolist(), turning, 48 if parents.shape[1] > 4 and reach else 32)
-        distortion.bank.randomise(trainer.rng)
-
-        def loss(gathered: Tensor, target: Tensor) -> Tensor:
-            error = distortion.respond(gathered) - ops.reshape(target, (len(scale), parts, -1))
-            return ops.sum(ops.square(error), axis=1) / 2
-
-        def nats(mean_loss: np.ndarray) -> float:
-            return parts * np.sum(np.log(scale * np.sqrt(4 * np.pi * np.e * mean_loss / parts + 1e-30)))
-
-        kernels = distortion.bank.kernels
-        task = descend(trainer, stage, kernels, distortion.gather, loss, inputs, targets, splits, nats, effort)
-        if task is None:
-            return None
-        before = np.square(task.held_out_targets).reshape(len(scale), parts, -1).sum(axis=1) / 2
-        gains = before - task.held_out_losses()
-        return (distortion, task) if is_gain(gains.sum(axis=0), 2.0) or is_gain(gains).any() else None
-
-    parents = _all_parents(pairs, inputs, parts, splits[0])
-    if parents.shape[1] > SCOUT_ABOVE and pairs.x.shape[1] > 2:
-        if not (scout := train("mean inputs", parents, Effort(0.1, SCOUT_EPOCHS))):
-            return None
-        parents = needed_parents(scout[1], parents, always=parts - 1)
-    if (parents == NO_PARENT).all() or not (trained := train("mean", parents, Effort(0.4, 3000, weight_decay=0.02))):
-        return None
-    last = trained[0].bank.kernels[-1]
-    last.assign(last * scale[:, None, None])
-    return trained[0]
-
-
-def _all_parents(pairs: Pairs, inputs: np.ndarray, parts: int, rows: np.ndarray) -> np.ndarray:
-    """Every column of the window for every network, starting with the one that its output follows most closely."""
-    rows = thin(rows, 20_000)
-    coupling = np.square(pairs.y[rows].T @ inputs[rows])
-    coupling = coupling.reshape(-1, parts, inputs.shape[1] // parts, parts).sum(axis=(1, 3))
-    return np.argsort(-coupling, axis=1, kind="stable")
