@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 import channel_gan
 import experiments
-from experiments import awgn, qam16, sampling_layer
+from experiments import awgn, doppler, qam16, sampling_layer
 from experiments.runs import prepare_folder, staged
 
 
@@ -67,3 +67,10 @@ def test_a_failed_write_leaves_the_earlier_result(tmp_path):
         prepare_folder(tmp_path, ["result"])
     with pytest.raises(ValueError, match="Cannot write"):
         prepare_folder(tmp_path / "result" / "below")
+
+
+def test_the_doppler_study_learns_a_rician_channel(tmp_path):
+    options = ["--channel", "rician", "--symbols", "50000", "--draws", "1", "--epochs", "1"]
+    learned = run(doppler.main, tmp_path, *options)["rician"]["learned"]
+    # 50,000 symbols hold about 1,000 independent fades.
+    assert learned["k_db"] == pytest.approx(5, abs=0.8) and learned["autocorrelation_error"] < 0.12
