@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from channel_gan.alignment.carrier import measure_carrier
+from channel_gan.alignment.carrier import Carrier, measure_carrier
 from channel_gan.alignment.columns import as_columns, power, rotated, standardised
+from channel_gan.alignment.distortion import distorted_like
 from channel_gan.alignment.locating import Anchor
 from channel_gan.alignment.planning import Plan, Stretch
 from channel_gan.alignment.resampling import read_evenly
@@ -52,8 +53,9 @@ def correct(tx: Signal, rx: Signal, plan: Plan, anchor: Anchor | None, rate_rati
     result = Corrected(sent, [])
     prepare = derotation(0)
     if carrier.is_offset:
-        cfo = carrier.frequency / plan.rx_step
-        offset, image = _receiver_faults(reference(sent[longest]), rough, carrier.frequency)
+        frequency = _refined(reference(sent[longest]), standardised(rough[:, anchor.rx_column]), carrier)
+        cfo = frequency / plan.rx_step
+        offset, image = _receiver_faults(reference(sent[longest]), rough, frequency)
         result = replace(result, cfo=cfo, removed_image=bool(image.any()))
 
         def prepare(values: np.ndarray, row: int) -> np.ndarray:
@@ -83,6 +85,12 @@ def _looped(tx: Signal, rows: range) -> np.ndarray:
         return head
     repeats = tx[: len(rows) - len(head)]
     return np.concatenate([head, repeats[np.arange(len(rows) - len(head)) % len(repeats)]])
+
+
+def _refined(x: np.ndarray, y: np.ndarray, carrier: Carrier) -> float:
+    """The offset measured again against a distorted x. AM/PM follows the local power, and so tilts the phase."""
+    modelled = distorted_like(x, rotated(y, -carrier.frequency)) if carrier.is_stable else x
+    return carrier.frequency if modelled is x else measure_carrier(modelled, y).frequency
 
 
 def _receiver_faults(x: np.ndarray, y: np.ndarray, frequency: float) -> tuple[np.ndarray, np.ndarray]:

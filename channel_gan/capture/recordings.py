@@ -40,7 +40,7 @@ def read_sigmf(path: Path) -> Table:
     middle = centred(np.zeros(1, layout["component_dtype"]))
     offset = complex_from(middle, middle) if layout["is_complex"] else middle
     return Table(
-        recording.sample_count, lambda start, stop: split_columns(recording[start:stop] + offset), sample_rate=rate
+        int(recording.sample_count), lambda start, stop: split_columns(recording[start:stop] + offset), sample_rate=rate
     )
 
 
