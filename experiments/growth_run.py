@@ -12,33 +12,17 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from experiments.devices import choose_strategy, is_chief
+from experiments.growth_options import without_unset
 from experiments.progress import progress_bar
 from experiments.runs import prepare_folder, write_json, write_whole
 
 if TYPE_CHECKING:
+    import tensorflow as tf
+
     from growth_ae import GrowthAutoencoder, Trainer
 
 MODEL, CHECKPOINT, HISTORY = "growth.keras", "checkpoint.npz", "training.json"
 NETWORK_SETTINGS = ("latent_size", "noise_radius", "width")
-
-
-def training_options(command: Callable) -> Callable:
-    """The options that `train_in_folder` takes, apart from the preset."""
-    options = [
-        click.option("--epochs", type=int, help="Passes over the data.  [default: paper 48, tuned 20]"),
-        click.option("--minutes", type=float, help="Time budget. Given alone, it replaces the default epochs."),
-        click.option("--image-size", type=int, help="16, 32, 64 or 128.  [default: an array's own, 64 for a folder]"),
-        click.option("--latent-size", type=int, help="[default: 240]"),
-        click.option("--noise-radius", type=float, help="Of the latent noise.  [default: paper 0.1, tuned 0.01]"),
-        click.option("--width", type=int, help="Hidden channels, a multiple of 12.  [default: paper 96, tuned 48]"),
-        click.option("--batch-size", type=int, help="Over all devices.  [default: paper 16, tuned 32]"),
-        click.option("--learning-rate", type=float, help="[default: paper 0.001, tuned 0.01]"),
-        click.option("--seed", type=int, default=0, show_default=True),
-        click.option("--force", is_flag=True, help="Replace another run's results in --out."),
-    ]
-    for option in reversed(options):
-        command = option(command)
-    return command
 
 
 def train_in_folder(
@@ -51,14 +35,12 @@ def train_in_folder(
     **options: Any,
 ) -> GrowthAutoencoder:
     """Train, or resume from the checkpoint in `out`. After Ctrl-C, saves the best model so far and exits."""
-    prepare_folder(out, [] if (out / CHECKPOINT).exists() else [MODEL], force)
-    strategy = choose_strategy()
+    strategy = prepare_run(out, force)
     import keras
 
     import growth_ae
 
-    keras.config.disable_interactive_logging()  # Keras would print a download's progress.
-    given = {name: value for name, value in options.items() if value is not None}
+    given = without_unset(options)
     network = {name: given.pop(name) for name in NETWORK_SETTINGS if name in given}
     recipe = growth_ae.recipe_for(preset, **given)
     images = growth_ae.open_images(data, "train", image_size)
@@ -66,6 +48,12 @@ def train_in_folder(
     with strategy.scope():
         model = growth_ae.build(images.size, preset, **network)
     return run_in_folder(growth_ae.Trainer(model, images, recipe, strategy), out, force, callbacks)
+
+
+def prepare_run(out: Path, force: bool) -> tf.distribute.Strategy:
+    """A model beside a checkpoint may be this run's own, so `_resume` judges that case."""
+    prepare_folder(out, [] if (out / CHECKPOINT).exists() else [MODEL], force)
+    return choose_strategy()
 
 
 def run_in_folder(

@@ -17,9 +17,7 @@ from PIL import Image, ImageOps
 from growth_ae.settings import IMAGE_SIZES
 
 FOLDER_IMAGE_SIZE = 64  # The paper's size for CelebA.
-SUFFIXES = {suffix for suffix, kind in Image.registered_extensions().items() if kind in Image.OPEN} & {
-    *(".avif", ".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
-}
+SUFFIXES = {".avif", ".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 
 
 class Images:

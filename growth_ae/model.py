@@ -72,9 +72,8 @@ class GrowthAutoencoder(keras.Model):
         for start in range(0, len(inputs), batch):
             part = inputs[start : start + batch]
             # Always one shape, so the graph is traced once and a result does not depend on the batch's length.
-            outputs[start : start + batch] = network.predict_on_batch(np.resize(part, (batch, *part.shape[1:])))[
-                : len(part)
-            ]
+            filled = np.resize(part, (batch, *part.shape[1:]))
+            outputs[start : start + batch] = network.predict_on_batch(filled)[: len(part)]
         return outputs
 
     def get_config(self) -> dict:

@@ -34,5 +34,6 @@ class Architecture:
             raise ValueError(f"The width must be a positive multiple of 12. Received {self.width}.")
         if not self.topology or any(len(neighbour) != 2 for neighbour in self.topology):
             raise ValueError(f"The topology must be one or more (x, y) offsets. Received {self.topology}.")
+        object.__setattr__(self, "topology", tuple((x, y) for x, y in self.topology))  # JSON gives lists.
         if not self.growth and self.preset == "paper":
             raise ValueError('The paper preset has no plain form. Use preset="tuned" with growth=False.')

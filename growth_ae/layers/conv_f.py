@@ -12,9 +12,11 @@ from growth_ae.layers.projection import fan_in_uniform
 class ConvF(keras.layers.Layer):
     """A transposed 3×3 convolution to `hidden` channels, tanh, a 3×3 convolution to `filters` channels, tanh.
 
-    The transposed convolution is stored as the plain one, on a padded input, that equals it. With `residual`, the
-    layer is `x + conv(activation(conv(x)))` instead: the first convolution keeps the size and has a bias, and the
-    second is 1×1 and starts at zero. Kernels are matrices, `(9 · channels / groups, filters)`, as the Muon optimiser needs.
+    The transposed convolution is stored as the plain one, on a padded input, that equals it. Kernels are matrices,
+    `(taps · channels / groups, filters)`, as the Muon optimiser needs.
+
+    With `residual`, the layer is `x + conv(activation(conv(x)))` instead, without groups: the first convolution
+    keeps the size and has a bias, and the second is 1×1 and starts at zero.
     """
 
     def __init__(

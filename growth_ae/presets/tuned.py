@@ -15,9 +15,10 @@ from growth_ae.layers.linear_path import LinearPath
 from growth_ae.layers.projection import Projection
 from growth_ae.settings import Architecture
 
-DEFAULTS = {"noise_radius": 0.01, "width": 48}
+DEFAULTS = {"noise_radius": 0.005, "width": 72}
 EXPANSION = 3  # Hidden channels for each channel of the state.
 CONTRAST = 4.0  # Brings pixels to about unit variance.
+LOST_CONTRAST = 16.0  # The same, for the detail that the linear path loses.
 CORRECTION_SIZE = 0.1
 UNIT_GAIN = 3**0.5  # Makes a Projection keep its input's variance.
 
@@ -25,25 +26,26 @@ UNIT_GAIN = 3**0.5  # Makes a Projection keep its input's variance.
 def build_encoder(architecture: Architecture) -> keras.Model:
     size, channels = architecture.image_size, architecture.width // EXPANSION
     images = keras.Input((size, size, 3))
-    fine = _stem(images, channels)
+    linear = LinearPath(size, architecture.latent_size, name="linear")
+    lost = linear(images, lost=True)
+    fine = _stem(ops.concatenate([(images - lost - 0.5) * CONTRAST, lost * LOST_CONTRAST], axis=-1), channels)
     coarse = _block(PatternEncode, 2 * channels, architecture, "encode_0")(fine)
-    fine = fine + Projection(channels, stride=2, transposed=True, gain=UNIT_GAIN)(coarse)
-    latents = LinearPath(size, architecture.latent_size, name="linear")(_corrected(images, fine))
-    return keras.Model(images, ops.clip(latents, -1, 1), name="encoder")
+    fine = _residual(channels)(fine + Projection(channels, stride=2, transposed=True, gain=UNIT_GAIN)(coarse))
+    return keras.Model(images, ops.clip(linear(_corrected(images, fine)), -1, 1), name="encoder")
 
 
 def build_decoder(architecture: Architecture) -> keras.Model:
     size, channels = architecture.image_size, architecture.width // EXPANSION
     latents = keras.Input((architecture.latent_size,))
     sketch = LinearPath(size, architecture.latent_size, inverse=True, name="linear")(latents)
-    fine = _stem(sketch, channels)
+    fine = _stem((sketch - 0.5) * CONTRAST, channels)
     coarse = _residual(2 * channels)(Projection(2 * channels, stride=2, gain=UNIT_GAIN)(fine))
     fine = _residual(channels)(fine + _block(PatternGrowth, channels, architecture, "grow_0")(coarse))
     return keras.Model(latents, ops.clip(_corrected(sketch, fine), 0, 1), name="decoder")
 
 
-def _stem(images: Tensor, channels: int) -> Tensor:
-    return _residual(channels)(Projection(channels, stride=2, gain=UNIT_GAIN)((images - 0.5) * CONTRAST))
+def _stem(pixels: Tensor, channels: int) -> Tensor:
+    return _residual(channels)(Projection(channels, stride=2, gain=UNIT_GAIN)(pixels))
 
 
 def _corrected(images: Tensor, state: Tensor) -> Tensor:

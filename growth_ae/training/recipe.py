@@ -14,7 +14,8 @@ COOL_DOWN = 0.7
 class Recipe:
     """Training ends at `epochs` or `minutes`, whichever comes first. `batch_size` is shared among all replicas.
 
-    With `anneal`, the learning rate rises briefly, holds, and falls to zero as the budget runs out.
+    With `anneal`, the learning rate rises briefly, holds, and falls to zero as the budget runs out. An
+    `adversarial_weight` above zero sharpens a trained model: only its decoder moves, against a critic.
     """
 
     optimizer: str
@@ -24,6 +25,7 @@ class Recipe:
     epochs: int | None
     minutes: float | None = None
     seed: int = 0
+    adversarial_weight: float = 0.0
 
     def __post_init__(self) -> None:
         if self.optimizer not in ("adam", "muon"):
@@ -34,6 +36,8 @@ class Recipe:
             value = getattr(self, name)
             if value is not None and not 0 < value < float("inf"):
                 raise ValueError(f"{name} must be positive and finite. Received {value}.")
+        if not 0 <= self.adversarial_weight < float("inf"):
+            raise ValueError(f"The adversarial weight must be zero or more. Received {self.adversarial_weight}.")
         if not 0 <= self.seed < 2**31:
             raise ValueError(f"The seed must be from 0 to 2³¹ - 1. Received {self.seed}.")
 
@@ -43,20 +47,28 @@ class Recipe:
 
     def build_optimizer(self) -> keras.Optimizer:
         if self.optimizer == "adam":
-            return keras.optimizers.Adam(self.learning_rate, beta_1=0.5, beta_2=0.999, epsilon=1e-8)
+            return keras.optimizers.Adam(float(self.learning_rate), beta_1=0.5, beta_2=0.999, epsilon=1e-8)
         return keras.optimizers.Muon(
-            self.learning_rate, momentum=0.9, epsilon=1e-9, weight_decay=0.03, adam_weight_decay=None, adam_lr_ratio=0.3
+            float(self.learning_rate),
+            momentum=0.9,
+            epsilon=1e-9,
+            weight_decay=0.03,
+            adam_weight_decay=None,
+            adam_lr_ratio=0.3,
         )
 
 
 RECIPES = {
     "paper": Recipe("adam", learning_rate=1e-3, batch_size=16, anneal=False, epochs=48),
-    "tuned": Recipe("muon", learning_rate=1e-2, batch_size=32, anneal=True, epochs=20),
+    "tuned": Recipe("muon", learning_rate=7e-3, batch_size=32, anneal=True, epochs=20),
+    "sharpen": Recipe("muon", learning_rate=3e-3, batch_size=16, anneal=True, epochs=1, adversarial_weight=0.01),
 }
 
 
-def recipe_for(preset: str, **changes: Any) -> Recipe:
-    """The preset's recipe with `changes`. Giving `minutes` alone lifts the preset's limit on epochs."""
+def recipe_for(name: str, **changes: Any) -> Recipe:
+    """The recipe of a preset, or "sharpen", with `changes`. Giving `minutes` alone lifts its limit on epochs."""
+    if name not in RECIPES:
+        raise ValueError(f"The recipe must be one of {', '.join(RECIPES)}. Received {name!r}.")
     if changes.get("minutes") is not None:
         changes = {"epochs": None} | changes
-    return dataclasses.replace(RECIPES[preset], **changes)
+    return dataclasses.replace(RECIPES[name], **changes)

@@ -12,16 +12,19 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from growth_ae.codes import fingerprint
 from growth_ae.evaluation.pixels import psnr
 from growth_ae.images import Images, read_npz
 from growth_ae.layers.linear_path import LinearPath
 from growth_ae.model import GrowthAutoencoder
-from growth_ae.pca import MAX_VALUES, fit_pca
+from growth_ae.pca import cosine_components, fit_pca, most_images
 from growth_ae.training.batches import Batches
+from growth_ae.training.critic import Critic
 from growth_ae.training.recipe import Recipe
 
 STEPS_PER_REPORT = 250
-MAX_FITTING_IMAGES = 16_000  # For PCA and the prior, so that neither grows with the data.
+MAX_PRIOR_IMAGES = 16_000
+PCA_IMAGES_PER_LATENT = 8
 
 
 class Trainer:
@@ -50,8 +53,11 @@ class Trainer:
             raise ValueError(f"The model takes size {model.architecture.image_size}. Open the images with that size.")
         self.batches = Batches(images, recipe.batch_size, recipe.seed)
         with self.strategy.scope():
+            self.critic = Critic(images.size, recipe.build_optimizer()) if recipe.adversarial_weight else None
+            self._trained = (model.decoder if self.critic else model).trainable_variables
             self.optimizer = recipe.build_optimizer()
-            self.optimizer.build(model.trainable_variables)
+            self.optimizer.build(self._trained)
+        self._origin = fingerprint(model) if self.critic else ""
         self.step, self.seconds = 0, 0.0
         self.history: list[dict[str, float]] = []
         self._weights = model.encoder.weights + model.decoder.weights
@@ -66,7 +72,8 @@ class Trainer:
 
     @property
     def best(self) -> dict[str, float]:
-        return max(self.history, key=lambda report: report["psnr_db"])
+        """The report with the highest PSNR, or the latest when sharpening, which gives up PSNR on purpose."""
+        return self.history[-1] if self.critic else max(self.history, key=lambda report: report["psnr_db"])
 
     @property
     def just_reported(self) -> bool:
@@ -85,7 +92,8 @@ class Trainer:
         train_step = tf.function(self._train_step, autograph=False)
         batches = iter(self.batches.distribute(self.strategy, self.step))
         while self.progress < 1 and not stopping:
-            self.optimizer.learning_rate.assign(self.recipe.learning_rate_at(self.progress))
+            for optimizer in [self.optimizer, *([self.critic.optimizer] if self.critic else [])]:
+                optimizer.learning_rate.assign(self.recipe.learning_rate_at(self.progress))
             status = tf.constant([self.step, self.clock() - started, self._stop_requested], tf.float64)
             loss, agreed = train_step(next(batches), status)
             step, self.seconds, stopping = agreed.numpy().tolist()
@@ -102,8 +110,15 @@ class Trainer:
     def finish(self) -> GrowthAutoencoder:
         """Gives the model its best weights by held-out PSNR, and fits its prior."""
         _assign(self._weights, self._best_weights)
-        self.model.fit_prior(self._fitting_images(), self.recipe.seed)
+        count = min(MAX_PRIOR_IMAGES, most_images(self.batches.images.size))
+        self.model.fit_prior(self.batches.first(count), self.recipe.seed)
         return self.model
+
+    def noise_draws(self, step: tf.Tensor, shape: tf.Tensor) -> tf.Tensor:
+        """U[-1, 1] from (seed, step, replica): replicas differ, and a resumed run draws what an unbroken one would."""
+        replica = tf.distribute.get_replica_context()
+        stream = step * replica.num_replicas_in_sync + replica.replica_id_in_sync_group
+        return tf.random.stateless_uniform(shape, tf.stack([self.recipe.seed, stream]), -1, 1)
 
     def save_checkpoint(self, path: Path) -> None:
         notes = {"run": self._identity(), "step": self.step, "seconds": self.seconds, "history": self.history}
@@ -123,26 +138,27 @@ class Trainer:
         self.step, self.seconds, self.history = notes["step"], notes["seconds"], notes["history"]
 
     def _state(self) -> list[keras.Variable]:
-        return self._weights + self.optimizer.variables
+        return self._weights + self.optimizer.variables + (self.critic.variables if self.critic else [])
 
     def _identity(self) -> dict[str, str]:
         settings = dataclasses.asdict(self.model.architecture) | dataclasses.asdict(self.recipe)
+        settings |= {"starting_model": self._origin}
         if not self.recipe.anneal:
             del settings["epochs"], settings["minutes"]
         return {name: json.dumps(value) for name, value in settings.items()} | {"images": self.batches.fingerprint}
 
-    def _fitting_images(self) -> np.ndarray:
-        return self.batches.first(min(MAX_FITTING_IMAGES, MAX_VALUES // (3 * self.batches.images.size**2)))
-
     def _start_linear_path(self) -> None:
-        """Replaces the cosine basis by PCA's, if the model is untrained and there are images enough to beat it."""
+        """Fits an untrained model's linear path to the data. From few images, cosines generalise better than PCA."""
         layers = self.model.encoder.layers + self.model.decoder.layers
-        paths = [layer for layer in layers if isinstance(layer, LinearPath)]
-        latent_size = self.model.architecture.latent_size
-        if paths and not self.model.prior.is_fitted and len(images := self._fitting_images()) >= 8 * latent_size:
-            components = fit_pca(images, latent_size)
-            for path in paths:
-                path.start_from(components)
+        paths = [layer for layer in layers if isinstance(layer, LinearPath) and layer.is_untrained]
+        if not paths or self.critic:
+            return
+        size, latents = self.model.architecture.image_size, self.model.architecture.latent_size
+        images = self.batches.first(most_images(size))
+        enough = len(images) >= PCA_IMAGES_PER_LATENT * latents
+        components = fit_pca(images, latents) if enough else cosine_components(size, latents, images)
+        for path in paths:
+            path.start_from(components)
 
     def _report(self, seconds: float) -> None:
         score = psnr(self.batches.held_out, self.model.reconstruct(self.batches.held_out))
@@ -159,14 +175,21 @@ class Trainer:
     def _replica_step(self, batch: tf.Tensor, status: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         images = tf.cast(batch, tf.float32) / 255
         replica = tf.distribute.get_replica_context()
-        stream = tf.cast(status[0], tf.int32) * replica.num_replicas_in_sync + replica.replica_id_in_sync_group
-        with tf.GradientTape() as tape:
-            latents = self.model.encoder(images, training=True)
-            draws = tf.random.stateless_uniform(tf.shape(latents), tf.stack([self.recipe.seed, stream]), -1, 1)
-            latents = self.model.noise(latents, training=True, draws=draws)
-            loss = tf.reduce_mean(tf.square(self.model.decoder(latents, training=True) - images))
-            share = loss / replica.num_replicas_in_sync  # The optimiser sums the replicas' gradients.
-        self.optimizer.apply(tape.gradient(share, self.model.trainable_variables), self.model.trainable_variables)
+        with tf.GradientTape(persistent=True) as tape:
+            latents = self.model.encoder(images, training=self.critic is None)
+            draws = self.noise_draws(tf.cast(status[0], tf.int32), tf.shape(latents))
+            outputs = self.model.decoder(self.model.noise(latents, training=True, draws=draws), training=True)
+            loss = tf.reduce_mean(tf.square(outputs - images))
+            if self.critic:
+                fooling_loss, critic_loss = self.critic.losses(images, outputs)
+                loss += self.recipe.adversarial_weight * fooling_loss
+        updates = [(self.optimizer, loss, self._trained)]
+        if self.critic:
+            updates.append((self.critic.optimizer, critic_loss, self.critic.network.trainable_variables))
+        share = tf.constant(1 / replica.num_replicas_in_sync)  # The optimiser sums the replicas' gradients.
+        gradients = [tape.gradient(target, variables, output_gradients=share) for _, target, variables in updates]
+        for (optimizer, _, variables), gradient in zip(updates, gradients, strict=True):
+            optimizer.apply(gradient, variables)
         return loss, tf.identity(status)
 
 
