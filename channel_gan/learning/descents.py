@@ -1,7 +1,6 @@
 """How long and how hard each of the flow's stages trains."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,58 +13,59 @@ from channel_gan.training.loop import Trainer
 from channel_gan.training.soap import Soap
 from channel_gan.training.stopping import Schedule
 
-# Networks with more candidate inputs than this first make a short run to find the ones they need.
-SCOUT_ABOVE, SCOUT_EPOCHS = 3, 400
+SCOUT_EPOCHS, MIN_COOLDOWN = 400, 800
 HELD_OUT_VALUES = 1 << 17
 # The cooldown passes over the training rows about this often, so that it averages all of them.
 COOLDOWN_PASSES = 2
 
 
-@dataclass(frozen=True)
-class Effort:
-    """`share` is of the epochs left in a user's budget."""
-
-    share: float
-    epochs: int
-    learning_rate: float = 1e-2
-    weight_decay: float = 0.0
-
-    @property
-    def scout(self) -> bool:
-        return self.epochs <= SCOUT_EPOCHS
-
-
-def descend(
+def build_descent(
     trainer: Trainer,
-    stage: str,
     kernels: Sequence[Any],
     gather: Callable[[Tensor], Tensor],
     loss: RowLoss,
-    inputs: np.ndarray,
-    targets: np.ndarray,
+    tables: tuple[np.ndarray, np.ndarray],
     splits: tuple[np.ndarray, np.ndarray],
     score: Callable[[np.ndarray], float],
-    effort: Effort,
-    model: ChannelModel | None = None,
-) -> Descent | None:
-    """Train `kernels` on the first of `splits`, judged on the second. None if no epochs are left."""
-    epochs = trainer.allowance(effort.epochs, effort.share)
-    if epochs <= 0:
-        return None
-    outputs = targets.shape[1]
+    learning_rate: float = 1e-2,
+    weight_decay: float = 0.0,
+) -> Descent:
+    """The task of training `kernels` on (inputs, targets) at the first of `splits`, judged at the second."""
+    outputs = tables[1].shape[1]
     train, held_out = splits[0], thin(splits[1], HELD_OUT_VALUES // outputs)
-    batch = 256 if outputs > 16 else 1024 if outputs <= 2 and len(train) > 300_000 and not effort.scout else 512
-    task = Descent(
-        Soap(kernels, effort.learning_rate, effort.weight_decay),
-        gather,
-        loss,
-        (inputs[train], targets[train]),
-        (inputs[held_out], targets[held_out]),
-        trainer.replica_batch(batch),
-        score,
+    batch = trainer.replica_batch(256 if outputs > 16 else 1024 if outputs == 1 else 512)
+    train_tables, held_out_tables = ([table[rows] for table in tables] for rows in (train, held_out))
+    return Descent(
+        Soap(kernels, learning_rate, weight_decay), gather, loss, train_tables, held_out_tables, batch, score
     )
-    cooldown = 100 if effort.scout else max(300, COOLDOWN_PASSES * len(train) // batch)
+
+
+def scout(trainer: Trainer, stage: str, task: Descent) -> bool:
+    """A short run, which is enough to show which inputs matter. False if no epochs are left for it."""
+    return _run(trainer, stage, task, trainer.allowance(SCOUT_EPOCHS, 0.15), 100, 100)
+
+
+def descend(
+    trainer: Trainer, stage: str, task: Descent, share: float, epochs: int = 3000, model: ChannelModel | None = None
+) -> bool:
+    """A full run, on at most `share` of what is left of a user's budget. False if no epochs are left for it."""
+    batch = task.batch_size * trainer.strategy.num_replicas_in_sync
+    cooldown = max(MIN_COOLDOWN, COOLDOWN_PASSES * len(task.tables[0]) // batch)
+    return _run(trainer, stage, task, trainer.allowance(epochs, share), 250, cooldown, model)
+
+
+def _run(
+    trainer: Trainer,
+    stage: str,
+    task: Descent,
+    epochs: int,
+    patience: int,
+    cooldown: int,
+    model: ChannelModel | None = None,
+) -> bool:
+    outputs, rows = task.held_out_targets.shape
     # About the held-out noise in the difference between two good models.
-    tolerance = 4 * np.sqrt(outputs) / len(held_out) + 2e-4 * outputs
-    trainer.run(stage, task, Schedule(epochs, 100 if effort.scout else 250, tolerance, cooldown), model)
-    return task
+    tolerance = 4 * np.sqrt(outputs) / rows + 2e-4 * outputs
+    if epochs > 0:
+        trainer.run(stage, task, Schedule(epochs, patience, tolerance, cooldown), model)
+    return epochs > 0

@@ -8,7 +8,7 @@ from channel_gan.layers.mean_response import MeanResponse
 from channel_gan.layers.net_bank import NO_PARENT
 from channel_gan.layers.sampling import Tensor
 from channel_gan.layers.windows import crop, window
-from channel_gan.learning.descents import SCOUT_ABOVE, SCOUT_EPOCHS, Effort, descend
+from channel_gan.learning.descents import build_descent, descend, scout
 from channel_gan.learning.evidence import is_gain, needed_parents, soften
 from channel_gan.learning.regression import windows_of
 from channel_gan.pairs import Pairs, thin
@@ -35,7 +35,7 @@ def learn_distortion(
         splits = np.concatenate([rows, len(inputs) + np.arange(len(cut_inputs))]), held_out
         inputs, residual = np.concatenate([inputs, cut_inputs]), np.concatenate([residual, cut_residual])
 
-    def train(stage: str, parents: np.ndarray, parts: int, effort: Effort) -> tuple[Distortion, Descent] | None:
+    def train(parents: np.ndarray, parts: int, is_scout: bool) -> tuple[Distortion, Descent] | None:
         scale = np.sqrt(power.reshape(-1, parts).mean(axis=1) + SILENT_POWER).astype(np.float32)
         # A complex column with no Q, such as an SNR, has no phase to turn.
         turning = np.tile(pairs.x[:, 1::2].any(axis=0), 2 * reach + 1).tolist() if parts == 2 else None
@@ -50,29 +50,29 @@ def learn_distortion(
         def nats(mean_loss: np.ndarray) -> float:
             return parts * np.sum(np.log(scale * np.sqrt(4 * np.pi * np.e * mean_loss / parts + 1e-30)))
 
-        kernels, targets = distortion.bank.kernels, residual / np.repeat(scale, parts)
-        task = descend(trainer, stage, kernels, distortion.gather, loss, inputs, targets, splits, nats, effort)
-        if task is None:
+        kernels, tables = distortion.bank.kernels, (inputs, residual / np.repeat(scale, parts))
+        task = build_descent(trainer, kernels, distortion.gather, loss, tables, splits, nats, weight_decay=0.02)
+        if not (scout(trainer, "mean inputs", task) if is_scout else descend(trainer, "mean", task, 0.4)):
             return None
         before = np.square(task.held_out_targets).reshape(len(scale), parts, -1).sum(axis=1) / 2
         gains = soften(before) - soften(task.held_out_losses())
         if not (is_gain(gains.sum(axis=0), 2.0) or is_gain(gains).any()):
             return None
-        if not effort.scout:
+        if not is_scout:
             kernels[-1].assign(kernels[-1] * scale[:, None, None])
         return distortion, task
 
     parts = 2 if pairs.are_complex else 1
     parents = _all_parents(pairs, inputs, parts, rows)
-    if parents.shape[1] > SCOUT_ABOVE and pairs.x.shape[1] > 2:
-        if not (scout := train("mean inputs", parents, parts, Effort(0.1, SCOUT_EPOCHS))):
+    if pairs.x.shape[1] > 2:
+        if not (scouted := train(parents, parts, True)):
             return None
-        parents = needed_parents(scout[1], parents, always=parts - 1)
+        parents = needed_parents(scouted[1], parents, always=parts - 1)
     if (parents == NO_PARENT).all():
         return None
     if parts == 1 and (paired := _as_iq_pairs(parents, pairs)) is not None:
         parents, parts = paired, 2
-    trained = train("mean", parents, parts, Effort(0.4, 3000, weight_decay=0.02))
+    trained = train(parents, parts, False)
     return trained[0] if trained else None
 
 

@@ -48,6 +48,6 @@ def needed_parents(task: Descent, parents: np.ndarray, always: int = 0) -> np.nd
     rank = np.argsort(order, axis=1)
     needed = np.full(nets, slots)
     for count in reversed([step for step in ladder(slots) if always <= step < slots]):
-        needed = np.where(is_gain(harm(rank >= count)), needed, count)
+        needed = np.where(is_gain(harm(rank >= count), SIGNIFICANT if nets > 2 else 2.5), needed, count)
     kept = np.where(np.arange(slots) < needed[:, None], np.take_along_axis(parents, order, axis=1), NO_PARENT)
     return kept[:, : max(1, (kept != NO_PARENT).sum(axis=1).max())]

@@ -10,7 +10,7 @@ from channel_gan.layers.learned_noise import LearnedNoise
 from channel_gan.layers.net_bank import NO_PARENT
 from channel_gan.layers.random_gains import RandomGains
 from channel_gan.layers.sampling import Tensor
-from channel_gan.learning.descents import SCOUT_ABOVE, SCOUT_EPOCHS, Effort, descend
+from channel_gan.learning.descents import descend
 from channel_gan.learning.evidence import is_gain, needed_parents
 from channel_gan.model import ChannelModel
 from channel_gan.pairs import thin

@@ -47,9 +47,14 @@ class Descent:
         order = np.random.default_rng(0).permutation(rows)[: pieces * size].reshape(pieces, size)
         self.held_out = [[tf.constant(table[piece].T) for table in held_out] for piece in order]
         self.held_out_targets = held_out[1][order.ravel()].T
-        self.mask_shape = tuple(gather(self.held_out[0][0]).shape[:2])
+        gathered = gather(self.held_out[0][0]).shape
+        self.visible = tf.Variable(np.ones((*gathered[:2], *[1] * (len(gathered) - 2)), np.float32))
         self.rounds = Rounds(self)
         self._evaluate = compile_once(self._piece_losses)
+
+    def hide(self, hidden: np.ndarray) -> None:
+        """From now on, the inputs marked in `hidden` (outputs, parents) read zero. Nothing is compiled again."""
+        self.visible.assign(np.reshape(~hidden, self.visible.shape).astype(np.float32))
 
     def prepare(self) -> None:
         self.optimiser.refresh()
@@ -58,7 +63,7 @@ class Descent:
         def gradients(key: Tensor) -> list[Tensor]:
             inputs, targets = map(tf.transpose, draw_batch(tables, self.batch_size, key))
             with tf.GradientTape() as tape:
-                loss = tf.reduce_sum(self.loss(self.gather(inputs), targets)) / self.batch_size
+                loss = tf.reduce_sum(self.loss(self.gather(inputs) * self.visible, targets)) / self.batch_size
             return [loss, *tape.gradient(loss, [weight.value for weight in self.weights])]
 
         loss, *raw = replicas.mean(gradients)
@@ -75,11 +80,11 @@ class Descent:
     def held_out_losses(self, shuffled: np.ndarray | None = None, rows: int | None = None) -> np.ndarray:
         """(outputs, rows), as in `held_out_targets`. `shuffled` marks inputs to take from other rows."""
         pieces = self.held_out if rows is None else self.held_out[: -(-rows // self.held_out[0][0].shape[1])]
-        mask = np.zeros(self.mask_shape, bool) if shuffled is None else shuffled
+        mask = np.zeros(self.visible.shape[:2], bool) if shuffled is None else shuffled
         return np.concatenate([self._evaluate(*piece, mask) for piece in pieces], axis=1)
 
     def _piece_losses(self, inputs: Tensor, targets: Tensor, shuffled: Tensor) -> Tensor:
-        gathered = self.gather(inputs)
-        mask = tf.reshape(shuffled, (*shuffled.shape, *[1] * (len(gathered.shape) - 2)))
+        gathered = self.gather(inputs) * self.visible
+        mask = tf.reshape(shuffled, self.visible.shape)
         other_rows = tf.concat([gathered[..., 1:], gathered[..., :1]], -1)
         return self.loss(tf.where(mask, other_rows, gathered), targets)

@@ -32,8 +32,8 @@ class StoppingRule:
 
     def keeps(self, epoch: int, distance: float) -> bool:
         """Take in a check, and say whether its weights are the ones to keep."""
-        # Cooler weights are less noisy, so they win when the held-out pairs cannot tell the difference.
-        slack = self.schedule.tolerance if epoch > self.cooling_from else 0.0
+        # Cooler weights are less noisy, and the least of many noisy checks flatters. So they win unless plainly worse.
+        slack = 4 * self.schedule.tolerance if epoch > self.cooling_from else 0.0
         keep = distance < self.best + slack or not self.early_stop
         self.best = min(self.best, distance)
         if distance < self._at_last_gain - self.schedule.tolerance:

@@ -135,7 +135,7 @@ def test_bad_input_is_named(fading_pairs, change, message):
 
 def test_the_rule_waits_then_cools_then_stops():
     rule = StoppingRule(Schedule(10_000, patience=200, tolerance=0.01, cooldown=500), early_stop=True)
-    kept = [rule.keeps(100 * (check + 1), value) for check, value in enumerate([1.0, 0.5, 0.6, 0.495, 0.5, 0.7])]
+    kept = [rule.keeps(100 * (check + 1), value) for check, value in enumerate([1.0, 0.5, 0.6, 0.495, 0.52, 0.7])]
     assert kept == [True, True, False, True, True, False]
     assert (rule.end, rule.rate(400), rule.rate(650), rule.rate(900)) == (900, 1, 0.5, 0)
     assert "not improved" in rule.reason
