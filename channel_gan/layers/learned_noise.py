@@ -23,13 +23,21 @@ class LearnedNoise(Part):
     reads, as indices into the conditions followed by the outputs; it may read only outputs before k.
     """
 
-    def __init__(self, conditions: int, parents: Sequence[Sequence[int]], hidden: int, bins: int, **kwargs: Any):
+    def __init__(
+        self,
+        conditions: int,
+        parents: Sequence[Sequence[int]],
+        hidden: int,
+        bins: int,
+        bank: NetBank | None = None,
+        **kwargs: Any,
+    ) -> None:
         settings = {"conditions": conditions, "parents": np.array(parents).tolist(), "hidden": hidden, "bins": bins}
         super().__init__(settings, **kwargs)
         self.conditions = conditions
         self.parents = np.array(parents)
         outputs, inputs = self.parents.shape
-        self.bank = NetBank(outputs, [inputs, hidden, hidden, 2 + spline.parameter_count(bins)])
+        self.bank = bank or NetBank(outputs, [inputs, hidden, hidden, 2 + spline.parameter_count(bins)])
         self.sampling = keras.layers.Lambda(sampling, output_shape=lambda shapes: shapes[0], name="z")
         self.sampling.build(None)
 
@@ -43,6 +51,10 @@ class LearnedNoise(Part):
             known = ops.concatenate([known, self.sampling([z_mean, z_log_var, shaped])], axis=0)
             order += [self.conditions + net for net in nets]
         return ops.take(known, np.argsort(order)[self.conditions :].astype("int32"), axis=0)
+
+    def with_parents(self, parents: np.ndarray) -> "LearnedNoise":
+        """The same networks, and the same variables, with some parents replaced by NO_PARENT."""
+        return LearnedNoise(**{**self._settings(), "parents": parents.tolist()}, bank=self.bank)
 
     def gather(self, conditions_and_z: Tensor) -> Tensor:
         return gather_parents(conditions_and_z, self.parents)

@@ -10,7 +10,7 @@ from channel_gan.layers.learned_noise import LearnedNoise
 from channel_gan.layers.net_bank import NO_PARENT
 from channel_gan.layers.random_gains import RandomGains
 from channel_gan.layers.sampling import Tensor
-from channel_gan.learning.descents import descend
+from channel_gan.learning.descents import build_descent, descend, scout
 from channel_gan.learning.evidence import is_gain, needed_parents
 from channel_gan.model import ChannelModel
 from channel_gan.pairs import thin
@@ -68,10 +68,8 @@ def learn_gains(
         return mean_loss.sum() + np.log(scale).sum() + offset
 
     kernels = [gains.loadings, gains.log_noise]
-    task = descend(
-        trainer, "gains", kernels, lambda given: given, loss, conditions, unit, splits, nats, Effort(0.3, 1500)
-    )
-    if task is None:
+    task = build_descent(trainer, kernels, lambda given: given, loss, (conditions, unit), splits, nats)
+    if not descend(trainer, "gains", task, 0.3, epochs=1500):
         return None
     white = unmix(mixing, task.held_out_targets.T * scale)
     constant = (white**2 / 2 + HALF_LOG_TWO_PI + np.log(np.diag(mixing) / scale)).sum(axis=1)
@@ -100,9 +98,8 @@ def learn_shape(
     given, outputs = conditions.shape[1], z.shape[1]
     inputs = np.column_stack([conditions, z])
 
-    def train(stage: str, parents: np.ndarray, effort: Effort) -> tuple[LearnedNoise, Descent] | None:
-        hidden = 8 if parents.shape[1] == 1 and outputs > 1 else 16 if parents.shape[1] <= 3 or effort.scout else 32
-        shape = LearnedNoise(given, parents.tolist(), hidden, bins=4 if effort.scout else 16 if outputs == 1 else 8)
+    def build(parents: np.ndarray, hidden: int, bins: int) -> tuple[LearnedNoise, Descent]:
+        shape = LearnedNoise(given, parents.tolist(), hidden, bins)
         shape.bank.randomise(trainer.rng)
 
         def loss(gathered: Tensor, target: Tensor) -> Tensor:
@@ -112,20 +109,29 @@ def learn_shape(
         def nats(mean_loss: np.ndarray) -> float:
             return mean_loss.sum() + offset
 
-        model, kernels = None if effort.scout else preview(shape), shape.bank.kernels
-        task = descend(trainer, stage, kernels, shape.gather, loss, inputs, z, splits, nats, effort, model)
-        return task and (shape, task)
+        return shape, build_descent(trainer, shape.bank.kernels, shape.gather, loss, (inputs, z), splits, nats, 3e-3)
 
     slots = np.arange(given + outputs - 1)
     parents = np.where(slots < given + np.arange(outputs)[:, None], slots, NO_PARENT)
-    if len(slots) > SCOUT_ABOVE and (scout := train("noise inputs", parents, Effort(0.2, SCOUT_EPOCHS, 5e-3))):
-        parents = needed_parents(scout[1], parents)
-    if not (trained := train("noise", parents, Effort(1.0, 3000, 3e-3))):
+    # With few outputs, the scout simply trains on. With many, a smaller network repays a second compilation.
+    narrow = outputs <= 2
+    shape, task = build(parents, 24 if narrow else 16, 16 if outputs == 1 else 8 if narrow else 4)
+    if scout(trainer, "noise inputs", task):
+        needed = needed_parents(task, parents)
+        if narrow:
+            hidden = (parents[:, :, None] != needed[:, None]).all(axis=2)
+            task.hide(hidden)
+            parents = np.where(hidden, NO_PARENT, parents)
+        else:
+            parents = needed
+    if not narrow:
+        shape, task = build(parents, {1: 8, 2: 16, 3: 16}.get(parents.shape[1], 32), 8)
+    final = shape.with_parents(parents)
+    if not descend(trainer, "noise", task, 1.0, model=preview(final)):
         return None
-    shape, task = trained
     gains = ops.convert_to_numpy(normal_loss(task.held_out_targets)) - task.held_out_losses()
     # A low bar: keeping a flow that was not needed costs only speed.
-    return shape if is_gain(gains.sum(axis=0), 1.0) or is_gain(gains).any() else None
+    return final if is_gain(gains.sum(axis=0), 1.0) or is_gain(gains).any() else None
 
 
 def _correlation_varies(conditions: np.ndarray, z: np.ndarray) -> bool:
