@@ -79,7 +79,7 @@ class FlowGenerator(Part):
         z = ops.solve_triangular(self.mixing, z, lower=True)
         log_scale = log_scale + ops.log(ops.diagonal(self.mixing))[:, None]
         if self.shape:
-            z, log_derivative = self.shape.invert(self.shape.gather(ops.concatenate([conditions, z], axis=0)), z)
+            z, log_derivative = self.shape.invert(conditions, z)
             log_scale = log_scale + log_derivative
         log_density = ops.sum(-0.5 * (z * z + float(np.log(2 * np.pi))) - log_scale, axis=0, keepdims=True)
         return to_sequences(log_density, innovations)

@@ -29,7 +29,7 @@ class LearnedNoise(Part):
         parents: Sequence[Sequence[int]],
         hidden: int,
         bins: int,
-        bank: NetBank | None = None,
+        twin: "LearnedNoise | None" = None,
         **kwargs: Any,
     ) -> None:
         settings = {"conditions": conditions, "parents": np.array(parents).tolist(), "hidden": hidden, "bins": bins}
@@ -37,16 +37,22 @@ class LearnedNoise(Part):
         self.conditions = conditions
         self.parents = np.array(parents)
         outputs, inputs = self.parents.shape
-        self.bank = bank or NetBank(outputs, [inputs, hidden, hidden, 2 + spline.parameter_count(bins)])
+        self.bank: NetBank = (
+            twin.bank if twin else NetBank(outputs, [inputs, hidden, hidden, 2 + spline.parameter_count(bins)])
+        )
+        # Least squares set the mean's slope; sharp noise lets the likelihood set it far more exactly.
+        self.slope: NetBank = twin.slope if twin else NetBank(1, [conditions, outputs])
         self.sampling = keras.layers.Lambda(sampling, output_shape=lambda shapes: shapes[0], name="z")
         self.sampling.build(None)
 
     def call(self, conditions: Tensor, epsilon: Tensor) -> Tensor:
+        shift = self.slope(conditions[None])[0]
         known, order = conditions, list(range(self.conditions))
         for nets in self._levels():
             position = {column: index for index, column in enumerate(order)}
             parents = np.array([[position.get(parent, parent) for parent in self.parents[net]] for net in nets])
             z_mean, z_log_var, knots = self._trunk(gather_parents(known, parents), nets)
+            z_mean = z_mean + ops.take(shift, np.int32(nets), axis=0)
             shaped = spline.shape_noise(ops.take(epsilon, np.int32(nets), axis=0), knots)
             known = ops.concatenate([known, self.sampling([z_mean, z_log_var, shaped])], axis=0)
             order += [self.conditions + net for net in nets]
@@ -54,14 +60,16 @@ class LearnedNoise(Part):
 
     def with_parents(self, parents: np.ndarray) -> "LearnedNoise":
         """The same networks, and the same variables, with some parents replaced by NO_PARENT."""
-        return LearnedNoise(**{**self._settings(), "parents": parents.tolist()}, bank=self.bank)
+        return LearnedNoise(**{**self._settings(), "parents": parents.tolist()}, twin=self)
 
     def gather(self, conditions_and_z: Tensor) -> Tensor:
         return gather_parents(conditions_and_z, self.parents)
 
-    def invert(self, gathered: Tensor, z: Tensor) -> tuple[Tensor, Tensor]:
-        """Epsilon, and log(dz / d epsilon), each (outputs, n)."""
+    def invert(self, conditions: Tensor, z: Tensor, gathered: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """Epsilon, and log(dz / d epsilon), each (outputs, n). Training passes what it has `gathered` itself."""
+        gathered = self.gather(ops.concatenate([conditions, z], axis=0)) if gathered is None else gathered
         z_mean, z_log_var, knots = self._trunk(gathered, None)
+        z_mean = z_mean + self.slope(conditions[None])[0]
         epsilon, log_derivative = spline.unshape_noise((z - z_mean) * ops.exp(-0.5 * z_log_var), knots)
         return epsilon, log_derivative + 0.5 * z_log_var
 

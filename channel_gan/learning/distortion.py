@@ -43,7 +43,7 @@ def learn_distortion(
         distortion = Distortion(reach, parents.tolist(), turning, hidden)
         distortion.bank.randomise(trainer.rng)
 
-        def loss(gathered: Tensor, target: Tensor) -> Tensor:
+        def loss(gathered: Tensor, target: Tensor, _: Tensor) -> Tensor:
             error = distortion.respond(gathered) - ops.reshape(target, (len(scale), parts, -1))
             return ops.sum(ops.square(error), axis=1) / 2
 

@@ -61,14 +61,14 @@ def learn_gains(
     shape = gains.loadings.shape
     gains.loadings.assign(trainer.rng.normal(size=shape) * 0.3 / np.sqrt(shape[0] * shape[2]))
 
-    def loss(inputs: Tensor, target: Tensor) -> Tensor:
+    def loss(_: Tensor, target: Tensor, inputs: Tensor) -> Tensor:
         return gains.negative_log_density(inputs, target)[None] + len(scale) * HALF_LOG_TWO_PI
 
     def nats(mean_loss: np.ndarray) -> float:
         return mean_loss.sum() + np.log(scale).sum() + offset
 
     kernels = [gains.loadings, gains.log_noise]
-    task = build_descent(trainer, kernels, lambda given: given, loss, (conditions, unit), splits, nats)
+    task = build_descent(trainer, kernels, lambda given: given[None], loss, (conditions, unit), splits, nats)
     if not descend(trainer, "gains", task, 0.3, epochs=1500):
         return None
     white = unmix(mixing, task.held_out_targets.T * scale)
@@ -102,14 +102,14 @@ def learn_shape(
         shape = LearnedNoise(given, parents.tolist(), hidden, bins)
         shape.bank.randomise(trainer.rng)
 
-        def loss(gathered: Tensor, target: Tensor) -> Tensor:
-            epsilon, log_derivative = shape.invert(gathered, target)
+        def loss(gathered: Tensor, target: Tensor, columns: Tensor) -> Tensor:
+            epsilon, log_derivative = shape.invert(columns[:given], target, gathered)
             return normal_loss(epsilon) + log_derivative
 
         def nats(mean_loss: np.ndarray) -> float:
             return mean_loss.sum() + offset
 
-        return shape, build_descent(trainer, shape.bank.kernels, shape.gather, loss, (inputs, z), splits, nats, 3e-3)
+        return shape, build_descent(trainer, shape.weights, shape.gather, loss, (inputs, z), splits, nats, 3e-3)
 
     slots = np.arange(given + outputs - 1)
     parents = np.where(slots < given + np.arange(outputs)[:, None], slots, NO_PARENT)
@@ -127,7 +127,7 @@ def learn_shape(
     if not narrow:
         shape, task = build(parents, {1: 8, 2: 16, 3: 16}.get(parents.shape[1], 32), 8)
     final = shape.with_parents(parents)
-    if not descend(trainer, "noise", task, 1.0, model=preview(final)):
+    if not descend(trainer, "noise", task, 1.0, 2000 if outputs == 1 else 3000, model=preview(final)):
         return None
     gains = ops.convert_to_numpy(normal_loss(task.held_out_targets)) - task.held_out_losses()
     # A low bar: keeping a flow that was not needed costs only speed.

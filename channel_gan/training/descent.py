@@ -11,8 +11,8 @@ from channel_gan.layers.sampling import Tensor
 from channel_gan.training.loop import Replicas, Rounds, draw_batch
 from channel_gan.training.soap import Soap
 
-# (inputs, targets), each with rows as the last axis, to each output's loss on each row: (outputs, n).
-RowLoss = Callable[[Tensor, Tensor], Tensor]
+# (gathered inputs, targets, all inputs), each with rows as the last axis, to each output's loss: (outputs, n).
+RowLoss = Callable[[Tensor, Tensor, Tensor], Tensor]
 EVALUATION_VALUES = 1 << 13
 # A batch's gradient is cut to this many times the usual size, so that one wild row cannot undo the training.
 CLIP = 3.0
@@ -63,7 +63,7 @@ class Descent:
         def gradients(key: Tensor) -> list[Tensor]:
             inputs, targets = map(tf.transpose, draw_batch(tables, self.batch_size, key))
             with tf.GradientTape() as tape:
-                loss = tf.reduce_sum(self.loss(self.gather(inputs) * self.visible, targets)) / self.batch_size
+                loss = tf.reduce_sum(self.loss(self.gather(inputs) * self.visible, targets, inputs)) / self.batch_size
             return [loss, *tape.gradient(loss, [weight.value for weight in self.weights])]
 
         loss, *raw = replicas.mean(gradients)
@@ -87,4 +87,4 @@ class Descent:
         gathered = self.gather(inputs) * self.visible
         mask = tf.reshape(shuffled, self.visible.shape)
         other_rows = tf.concat([gathered[..., 1:], gathered[..., :1]], -1)
-        return self.loss(tf.where(mask, other_rows, gathered), targets)
+        return self.loss(tf.where(mask, other_rows, gathered), targets, inputs)

@@ -56,7 +56,7 @@ def test_learned_noise_inverts_through_its_dependencies(normal):
     layer.set_weights([0.2 * normal(*weight.shape) for weight in layer.weights])
     conditions, epsilon = normal(2, 100), normal(4, 100)
     z = layer(conditions, epsilon)
-    np.testing.assert_allclose(layer.invert(layer.gather(np.concatenate([conditions, z])), z)[0], epsilon, atol=1e-4)
+    np.testing.assert_allclose(layer.invert(conditions, z)[0], epsilon, atol=1e-4)
 
 
 def test_random_gains_are_the_cholesky_factor_of_their_covariance(normal):
