@@ -12,6 +12,7 @@ from channel_gan.pairs import MAX_MEMORY, Pairs, thin
 
 FIRST_REACH = 8
 MAX_NONLINEAR_REACH = 12
+HINGES = 32
 ECHO_SEARCH_ROWS = 1 << 16
 
 
@@ -32,20 +33,32 @@ def polynomial_windows(pairs: Pairs) -> Windows:
     return windows_of(ops.convert_to_numpy(polynomial_terms(pairs.x, pairs.x_layout.is_complex)))
 
 
+def _current_row(pairs: Pairs) -> list[tuple[Windows, int]]:
+    """Features that can follow any smooth response to one row.
+
+    In a slow sweep, neighbours are near copies of the row, and would otherwise pass for memory by filling in its curve.
+    """
+    count = max(1, HINGES // pairs.x.shape[1])
+    knots = np.quantile(pairs.x[thin(pairs.rows()[0], 10_000)], (np.arange(count) + 0.5) / count, axis=0)
+    hinges = windows_of(pairs.x, lambda near: np.maximum(near - knots, 0))
+    return [(polynomial_windows(pairs), 0), (hinges, 0)]
+
+
 def find_memory(pairs: Pairs, memory: int | None) -> Reaches:
     """`memory` fixes the linear reach and bounds the others; None searches."""
     if memory == 0:
         return Reaches()
     limit = MAX_MEMORY if memory is None else memory
-    linear, polynomial = windows_of(pairs.x), polynomial_windows(pairs)
+    linear, current = windows_of(pairs.x), _current_row(pairs)
+    (polynomial, _), hinges = current
     top = max(FIRST_REACH, _farthest_echo(pairs))
-    reach = memory or choose_reach(pairs, pairs.y, [(polynomial, 0)], linear, top, limit)
+    reach = memory or choose_reach(pairs, pairs.y, current, linear, top, limit)
     limit = min(limit, MAX_NONLINEAR_REACH)
-    polynomial_reach = choose_reach(pairs, pairs.y, [(linear, reach)], polynomial, FIRST_REACH // 2, limit)
+    polynomial_reach = choose_reach(pairs, pairs.y, [(linear, reach), hinges], polynomial, FIRST_REACH // 2, limit)
     if reach or polynomial_reach:
         return Reaches(reach, polynomial_reach, limit if memory else 0)
     # A product of two rows has no trace in either row alone, but it shows in the size of what is left.
-    design = design_of((linear, 0), (polynomial, 0))
+    design = design_of((linear, 0), *current)
     weights = NormalEquations(design, pairs.y, thin(pairs.rows()[0], 100_000)).solve()
     residual = pairs.y - predict(design, weights, np.arange(len(pairs.y)))
     products = windows_of(pairs.x, lambda near: _times_centre(near) if near.shape[-1] <= 4 else near[..., :1])
@@ -58,7 +71,7 @@ def find_noise_reach(pairs: Pairs, residual: np.ndarray, limit: int) -> int:
     size = np.abs(residual)
     size = size / (size.mean(axis=0) + 1e-5)
     levels = windows_of(pairs.x, lambda near: np.concatenate([near, np.abs(near)], axis=-1))
-    return choose_reach(pairs, size, [(polynomial_windows(pairs), 0)], levels, 2, limit)
+    return choose_reach(pairs, size, _current_row(pairs), levels, 2, limit)
 
 
 def _times_centre(near: np.ndarray) -> np.ndarray:

@@ -84,7 +84,7 @@ def choose_reach(
     distance = np.repeat(np.abs(np.arange(-top, top + 1)), width)
     distance = np.pad(distance, (len(equations.gram) - len(distance), 0))
     reaches = ladder(top)
-    weights = np.concatenate([equations.solve(distance <= reach) for reach in reaches], axis=1)
+    weights = np.concatenate([equations.solve(distance <= reach, 1e-7) for reach in reaches], axis=1)
     errors = np.square(
         predict(design, weights, held_out).reshape(len(held_out), len(reaches), -1) - target[held_out, None]
     )
