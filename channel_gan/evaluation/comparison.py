@@ -84,7 +84,7 @@ def evaluate(
     fading = None
     if model.time_varying or any(check.name == WANDER and not check.passed for check in checks):
         draws = (_draw(model, test.x, seed + 1 + index)[rows] for index in range(DRAWS))
-        fading, fading_checks = compare_fading(x, y, draws, paths or find_paths(x, y))
+        fading, fading_checks = compare_fading(x, y, learned.mean[rows], draws, paths or find_paths(x, y))
         checks = [*fading_checks, *checks] if model.time_varying else checks
     record = model.record
     return Evaluation(

@@ -9,7 +9,7 @@ import numpy as np
 from channel_gan import fading_statistics
 from channel_gan.evaluation.gaps import Check, Gap, gap_over_draws
 from channel_gan.evaluation.outcome import Path
-from channel_gan.evaluation.signals import TINY, decibels, power
+from channel_gan.evaluation.signals import TINY, decibels, power, standardised
 
 DRAWS = 8
 MIN_ROWS = 400
@@ -24,7 +24,7 @@ PATH_TOLERANCE_DB = 1.0
 
 @dataclass(frozen=True)
 class FadingStatistics:
-    """Of the strongest path's gain. The envelope is in units of the capture's RMS gain, and fades are 10 dB deep."""
+    """Of one gain. The envelope is in units of the capture's RMS gain, and fades are 10 dB deep."""
 
     autocorrelation: np.ndarray  # (lags, 2): the real and imaginary parts
     envelope: np.ndarray
@@ -48,15 +48,15 @@ class FadingComparison:
 
 
 def compare_fading(
-    x: np.ndarray, y: np.ndarray, draws: Iterable[np.ndarray], paths: list[Path]
+    x: np.ndarray, y: np.ndarray, mean: np.ndarray, draws: Iterable[np.ndarray], paths: list[Path]
 ) -> tuple[FadingComparison | None, list[Check]]:
-    """Compare the capture `y` with `draws` for the same `x`, all `(n, d)` and unbroken in time."""
+    """Compare the capture `y` with `draws` and the `mean` for the same `x`, all `(n, d)` and unbroken in time."""
     if len(x) < MIN_ROWS:
         return None, []
-    sent = paths[0].sent(x)
+    sent = _carrier(x, y, mean, paths[0])
     captured_gain = fading_statistics.estimate_gain(sent, y[:, paths[0].output])
     lags = _lags(captured_gain)
-    phase_lags = [lag for lag in PHASE_LAGS if lag <= len(x) // 20 and np.iscomplexobj(captured_gain)]
+    phase_lags = [lag for lag in PHASE_LAGS if lag <= len(x) // 10 and np.iscomplexobj(captured_gain)]
 
     def measure(received: np.ndarray) -> FadingStatistics:
         gain = fading_statistics.estimate_gain(sent, received[:, paths[0].output])
@@ -117,6 +117,12 @@ def _checks(comparison: FadingComparison, draws: FadingStatistics, rows: int) ->
     gap = gap_over_draws(measured.path_powers_db, draws.path_powers_db, PATH_TOLERANCE_DB)
     finding = f"It gives {comparison.paths[gap.index[0]]} the wrong power: in dB, {_both(gap, '.1f')}."
     return [*checks, gap.check("Path powers", "dB", finding)]
+
+
+def _carrier(x: np.ndarray, y: np.ndarray, mean: np.ndarray, strongest: Path) -> np.ndarray:
+    """What the gain multiplies. Where all paths wander together, the model's mean holds more of y than any one does."""
+    x, mean, through_mean = standardised(x), standardised(mean), Path(strongest.output, strongest.output, 0, False)
+    return through_mean.sent(mean) if through_mean.power(mean, y) > strongest.power(x, y) else strongest.sent(x)
 
 
 def _relative_gap(measured: np.ndarray, draws: np.ndarray) -> Gap:

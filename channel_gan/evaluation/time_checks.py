@@ -10,6 +10,7 @@ from channel_gan.evaluation.signals import lagged_products, standardised
 SHORT_LAGS = range(1, 21)
 LAGS = (*SHORT_LAGS, 32, 64, 128, 256, 512, 1024)
 MAX_GAIN_PAIRS = 16
+WANDER_TOLERANCE = 0.08  # About the share of the residual's power that the wander makes up.
 WANDER = "Gain over time"
 
 
@@ -46,7 +47,7 @@ def check_wander(measured: Outcome, drawn: Outcome) -> Check:
         factors(measured),
         factors(drawn),
         lambda rows: lagged_products(rows, [0, *lags]),
-        CORRELATION_TOLERANCE,
+        WANDER_TOLERANCE,
         beyond_colour,
     )
     return gap.check(

@@ -132,7 +132,11 @@ def _fading(fading: FadingComparison) -> Plot:
     correlation.set(title="Gain autocorrelation", xlabel="Lag (rows)", ylabel="Real part")
     envelope.set(title="Envelope", xlabel="Level (dB from the capture's RMS)", ylabel="Share below", yscale="log")
     correlation.legend()
-    return Plot("Fading", "The gain of the strongest path. The model's curves are averages over its draws.", figure)
+    return Plot(
+        "Fading",
+        "The gain of the strongest path, or of all if they move together. The model's curves average its draws.",
+        figure,
+    )
 
 
 def _training_curve(training: Training) -> Plot:

@@ -134,6 +134,7 @@ def sample(model_path: Path, tx: Source, out: Path, mean: bool, seed: int | None
     import channel_gan
 
     model = channel_gan.load(model_path)
+    check_writable_format(out, columns=model.y_layout.width // (2 if model.y_layout.is_complex else 1))
     signal = tx.signal_in_layout(signal, model.x_layout)
     with progress_bar("Sampling", "row") as show, explaining_failure_to_write(out):
 
