@@ -18,8 +18,9 @@ MAX_REACH = 16
 MAX_TAPS = 160
 MAX_PATHS = 24
 SEARCH_VALUES = 1 << 23
-# A state is kept if following it leaves at most this share of the unpredictable power.
-MOST_LEFT = 0.85
+# A state is kept if following it leaves at most this share of the unpredictable power. A slighter one is left
+# in the noise, since a model with a state has no likelihood.
+MOST_LEFT = 2 / 3
 # A common gain whose amplitude varies less than this, relative to its mean, is described by amplitude and phase.
 STEADY = 0.12
 SCRAMBLE_CYCLES = 4.0
@@ -34,8 +35,11 @@ def learn_drift(pairs: Pairs, static: np.ndarray, rng: np.random.Generator) -> t
     x, y, static = natural(pairs.x + origin), natural(pairs.y), natural(static)
     if len(x) < MIN_ROWS or x.shape[1] * y.shape[1] > MAX_TAPS:
         return None
-    search = _PathSearch(x, y.shape[1])
-    if not (found := search.run(y - static)):
+    for inverted in (False, True) if is_complex else (False,):
+        search = _PathSearch(x.conj() if inverted else x, y.shape[1])
+        if found := search.run(y - static):
+            break
+    else:
         return None
     wander = None
     if is_complex:
@@ -50,7 +54,7 @@ def learn_drift(pairs: Pairs, static: np.ndarray, rng: np.random.Generator) -> t
     if found:
         taps, lines = _paths(search, *found)
         y = static + found[1].residual / np.sqrt(1 - found[1].absorbed)
-    drift = _build(taps, lines, wander, origin, is_complex, rng)
+    drift = _build(taps, lines, wander, origin, is_complex, inverted, rng)
     return drift, replace(pairs, y=real_columns(y).astype(np.float32))
 
 
@@ -165,6 +169,7 @@ def _build(
     wander: np.ndarray | None,
     origin: np.ndarray,
     is_complex: bool,
+    inverted: bool,
     rng: np.random.Generator,
 ) -> Drift:
     length, inputs, outputs, paths = taps.shape
@@ -172,6 +177,7 @@ def _build(
     if is_complex:
         inputs, outputs = 2 * inputs, 2 * outputs
         taps = np.kron(taps.real, np.eye(2)) + np.kron(taps.imag, [[0, 1], [-1, 0]])
+        taps[:, 1::2] *= -1 if inverted else 1
     drift = Drift(inputs, outputs, is_complex, length // 2, paths, wander is not None, SINUSOIDS)
     frequencies, amplitudes = np.stack([*lines, *([] if wander is None else wander)], axis=1)
     drift.frequencies.assign(frequencies)
