@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -91,7 +92,16 @@ class Layout:
 
     def standardise(self, table: np.ndarray) -> np.ndarray:
         """In float64 first, so that a large offset costs no precision."""
-        return ((table - np.array(self.offset)) / np.array(self.scale)).astype(np.float32)
+        return _by_column(lambda values, offset, scale: (values - offset) / scale, table, self, np.float32)
 
     def restore(self, standardised: np.ndarray) -> np.ndarray:
-        return standardised * np.array(self.scale) + np.array(self.offset)
+        precision = np.finfo(self.dtype).dtype
+        return _by_column(lambda values, offset, scale: values * scale + offset, standardised, self, precision)
+
+
+def _by_column(formula: Callable[..., np.ndarray], table: np.ndarray, layout: Layout, dtype: Any) -> np.ndarray:
+    offset, scale, result = np.array(layout.offset), np.array(layout.scale), np.empty(table.shape, dtype)
+    # NumPy broadcasts slowly along a short last axis.
+    for column in range(layout.width) if layout.width <= 4 else [slice(None)]:
+        result[..., column] = formula(table[..., column], offset[column], scale[column])
+    return result

@@ -107,14 +107,15 @@ class ChannelModel(keras.Model):
 
     def sample_chunks(self, x: Any, seed: int | None = None, mean: bool = False) -> Iterator[np.ndarray]:
         """`sample`, or `mean`, piece by piece in flat memory. x may be anything with a length and row slices."""
-        outside = [0]
+        is_outside = False
 
         def finish(block: Block, y: np.ndarray) -> np.ndarray:
             return self.y_layout.from_real(self.y_layout.restore(y))
 
         def read(rows: slice) -> np.ndarray:
+            nonlocal is_outside
             table = self.x_layout.to_real(x[rows], rows.start)
-            outside.append(self.input_range.outside(table).any())
+            is_outside = is_outside or bool(self.input_range.outside(table).any())
             return self.x_layout.standardise(table)
 
         if mean:
@@ -122,7 +123,7 @@ class ChannelModel(keras.Model):
         else:
             noise = _NoiseStream(self.generator, seed)
             yield from self._run(self._kernels.draw, read, len(x), self.generator.noise_memory, noise.take, finish)
-        if any(outside):
+        if is_outside:
             warnings.warn(
                 "x leaves the range of inputs that the model was fitted on (see model.input_range), "
                 "so the output there is an extrapolation.",

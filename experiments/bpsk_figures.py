@@ -64,7 +64,7 @@ def _panels(
     measured: np.ndarray, count: int, title: str, dpi: int
 ) -> tuple[Figure, list[tuple[Axes, list[StepPatch]]]]:
     low, high = np.quantile(measured, [0.002, 0.998])
-    edges = np.linspace(low - 0.2 * (high - low), high + 0.2 * (high - low), 100)
+    edges = np.linspace(low - 0.2 * (high - low), high + 0.2 * (high - low), 113)
     densities = [_density(draws, edges) for draws in measured]
     figure = Figure(figsize=(5 * count + 1, 4), dpi=dpi, layout="constrained")
     figure.suptitle(title)
@@ -83,7 +83,7 @@ def _panels(
 def _show(axes: Axes, curves: list[StepPatch], title: str, draws: np.ndarray) -> None:
     axes.set_title(title)
     for curve, drawn in zip(curves, draws, strict=True):
-        curve.set_data(_density(drawn, curve.get_data().edges))
+        curve.set_data(_density(drawn, curve.get_data()[1]))
 
 
 def _density(draws: np.ndarray, edges: np.ndarray) -> np.ndarray:

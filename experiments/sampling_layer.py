@@ -16,9 +16,9 @@ from experiments.progress import progress_bar
 from experiments.runs import prepare_folder, staged, write_json
 
 PAIRS, DRAWS = 100_000, 100_000
-WIDTHS = (1, 4, 16, 32, 64)
+WIDTHS = (1, 4, 16, 64)
 NOISES = ("gaussian", "uniform")
-# KS distances, one for each seed: results[channel]["flow"], ["floor"] or ["gaussian 32"] and the like.
+# KS distances, one for each seed: results[channel]["flow"], ["floor"] or ["gaussian 16"] and the like.
 Results = dict[str, dict[str, list[float]]]
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from keras import ops
 
 from channel_gan.layers import spline
-from channel_gan.layers.net_bank import NO_PARENT, NetBank, gather_parents
+from channel_gan.layers.net_bank import NO_PARENT, NetBank, gather_parents, pick
 from channel_gan.layers.part import Part
 from channel_gan.layers.sampling import Tensor, register, sampling
 
@@ -52,11 +52,11 @@ class LearnedNoise(Part):
             position = {column: index for index, column in enumerate(order)}
             parents = np.array([[position.get(parent, parent) for parent in self.parents[net]] for net in nets])
             z_mean, z_log_var, knots = self._trunk(gather_parents(known, parents), nets)
-            z_mean = z_mean + ops.take(shift, np.int32(nets), axis=0)
-            shaped = spline.shape_noise(ops.take(epsilon, np.int32(nets), axis=0), knots)
+            z_mean = z_mean + pick(shift, nets)
+            shaped = spline.shape_noise(pick(epsilon, nets), knots)
             known = ops.concatenate([known, self.sampling([z_mean, z_log_var, shaped])], axis=0)
             order += [self.conditions + net for net in nets]
-        return ops.take(known, np.argsort(order)[self.conditions :].astype("int32"), axis=0)
+        return pick(known, np.argsort(order)[self.conditions :])
 
     def with_parents(self, parents: np.ndarray) -> "LearnedNoise":
         """The same networks, and the same variables, with some parents replaced by NO_PARENT."""

@@ -14,9 +14,18 @@ from channel_gan.layers.sampling import Tensor
 NO_PARENT = -1
 
 
+def pick(table: Tensor, indices: Any) -> Tensor:
+    """`table[indices]`. A run of indices becomes a slice, which costs nothing where a gather would copy."""
+    indices = np.array(indices, "int32")
+    run = indices.flat[0] + np.arange(indices.size)
+    if (indices.ravel() != run).any():
+        return ops.take(table, indices, axis=0)
+    return ops.reshape(table[int(run[0]) : int(run[-1]) + 1], (*indices.shape, *table.shape[1:-1], -1))
+
+
 def gather_parents(columns: Tensor, parents: np.ndarray) -> Tensor:
     """Each network's own inputs: (c, ..., n) and (nets, p) indices to (nets, p, ..., n). NO_PARENT reads zero."""
-    gathered = ops.take(columns, np.maximum(parents, 0).astype("int32"), axis=0)
+    gathered = pick(columns, np.maximum(parents, 0))
     present = (parents != NO_PARENT).reshape(parents.shape + (1,) * (len(columns.shape) - 1))
     return gathered if present.all() else ops.multiply(gathered, present.astype("float32"))
 
@@ -43,7 +52,7 @@ class NetBank(Part):
     def call(self, hidden: Tensor, nets: Sequence[int] | None = None) -> Tensor:
         """`nets` picks the networks to run; the default is all."""
         for index, kernel in enumerate(self.kernels):
-            kernel = ops.convert_to_tensor(kernel) if nets is None else ops.take(kernel, np.int32(nets), axis=0)
+            kernel = ops.convert_to_tensor(kernel) if nets is None else pick(kernel, nets)
             hidden = (
                 ops.matmul(kernel[..., :-1], keras.activations.silu(hidden) if index else hidden) + kernel[..., -1:]
             )

@@ -62,13 +62,18 @@ class RandomGains(Part):
         results, deviations = [], []
         for output in range(outputs):
             factor = factors[:, output]
-            uncertain = ops.sum(root * factor[:, None], axis=0)
-            deviation = ops.sqrt(ops.sum(ops.square(uncertain), axis=0) + ops.square(noise[output]))
-            expected = ops.sum(factor * estimate, axis=0)
+            uncertain = _sum(root * factor[:, None], 0)
+            deviation = ops.sqrt(_sum(ops.square(uncertain), 0) + ops.square(noise[output]))
+            expected = _sum(factor * estimate, 0)
             white = (given[output] - expected) / deviation if whiten else given[output]
             results.append(white if whiten else expected + deviation * white)
             deviations.append(deviation)
-            update = ops.sum(root * uncertain, axis=1) / deviation
+            update = _sum(root * uncertain, 1) / deviation
             estimate = estimate + update * white
             root = root - update[:, None] * (uncertain / (deviation + noise[output]))
         return ops.stack(results), ops.log(ops.stack(deviations))
+
+
+def _sum(terms: Tensor, axis: int) -> Tensor:
+    """A few terms are added one by one, which fuses with the arithmetic around it; a reduction does not."""
+    return sum(ops.unstack(terms, axis=axis)) if terms.shape[axis] <= 4 else ops.sum(terms, axis=axis)

@@ -56,23 +56,27 @@ def unshape_noise(value: Tensor, parameters: Tensor) -> tuple[Tensor, Tensor]:
     return at.epsilon + t * at.width + beyond / derivative, ops.log(derivative)
 
 
+def _bounded_exp(log: Tensor) -> Tensor:
+    return ops.exp(ops.clip(log, -LOG_LIMIT, LOG_LIMIT))
+
+
 def _denominator(at: _Bin, t: Tensor, slope: Tensor) -> Tensor:
     return slope * (t * t + (1 - t) * (1 - t)) + (at.low_derivative + at.high_derivative) * t * (1 - t)
 
 
 def _find_bin(point: Tensor, parameters: Tensor, inverse: bool) -> _Bin:
     bins = (parameters.shape[1] - 2) // 3
-    parameters = ops.clip(parameters, -LOG_LIMIT, LOG_LIMIT)
     middle, log_width, log_slope, log_bend = ops.split(parameters, [1, 1 + bins, 1 + 2 * bins], axis=1)
-    width = ops.exp(log_width) * (INITIAL_SPAN / bins)
+    log_slope = ops.clip(log_slope, -LOG_LIMIT, LOG_LIMIT)
+    width = _bounded_exp(log_width) * (INITIAL_SPAN / bins)
     height = width * ops.exp(log_slope)
     edge, other = np.arange(bins)[:, None], np.arange(bins)
     outwards = ((other < edge).astype("float32") - (other < bins // 2)).astype("float32")
     epsilon, value = middle + ops.matmul(outwards, width), ops.matmul(outwards, height)
 
     # A knot's derivative starts from the slopes on its two sides, so the spline is smooth unless told otherwise.
-    sides = ops.concatenate([log_slope[:, :1], log_slope, log_slope[:, -1:]], axis=1)
-    log_derivative = log_bend + (sides[:, 1:] + sides[:, :-1]) / 2
+    sides = np.eye(bins, dtype="float32")[[0, *range(bins), bins - 1]]
+    log_derivative = log_bend + ops.matmul((sides[1:] + sides[:-1]) / 2, log_slope)
     tables = (epsilon, value, width, height, log_derivative[:, :-1], log_derivative[:, 1:])
     if inverse:
         # A one-hot sum has a cheap gradient, which training needs. A chain of selects is faster for sampling.
@@ -86,4 +90,4 @@ def _find_bin(point: Tensor, parameters: Tensor, inverse: bool) -> _Bin:
         for index in range(1, bins):
             passed = point >= epsilon[:, index]
             at = [ops.where(passed, table[:, index], held) for table, held in zip(tables, at, strict=True)]
-    return _Bin._make([*at[:4], *map(ops.exp, at[4:])])
+    return _Bin._make([*at[:4], *map(_bounded_exp, at[4:])])

@@ -50,7 +50,7 @@ def learn_drift(pairs: Pairs, static: np.ndarray, rng: np.random.Generator) -> t
             static = search.static_fit(y) if not follows_y else static * (np.vdot(static, y) / np.vdot(static, static))
             found = search.run(y - static)
 
-    taps, lines = np.zeros((1, x.shape[1], y.shape[1], 0)), []
+    taps, lines = np.zeros((1, x.shape[1], y.shape[1], 0)), list[np.ndarray]()
     if found:
         taps, lines = _paths(search, *found)
         y = static + found[1].residual / np.sqrt(1 - found[1].absorbed)

@@ -58,7 +58,7 @@ class NormalEquations:
         return weights
 
     def residual_power(self) -> float:
-        return max(0.0, self.energy - np.sum(self.solve() * self.moments)) / (self.rows * self.moments.shape[1])
+        return max(0.0, self.energy - np.sum(self.solve() * self.moments)) / (self.rows * len(self.moments.T))
 
 
 def predict(design: Design, weights: np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -41,6 +41,7 @@ class StoppingRule:
         waited = epoch - self._last_gain
         if self.early_stop and epoch < self.cooling_from and waited >= max(self.schedule.patience, epoch // 3):
             self.reason = f"the held-out distance had not improved for {waited:,} epochs"
+            self.reason += ", so the learning rate was annealed" if self.schedule.cooldown else ""
             self.cooling_from = epoch
             self.end = min(self.end, epoch + max(self.schedule.cooldown, epoch)) if self.schedule.cooldown else epoch
         return keep

@@ -54,7 +54,7 @@ def model(x: np.ndarray, y: np.ndarray, folder: Path) -> Iterator[Reading]:
     train, test = channel_gan.hold_out(x, y)
     fits = []
     yield measure("fit", lambda: fits.append(channel_gan.fit(train.x, train.y)))
-    fitted = fits[0]
+    fitted: Any = fits[0]
     yield measure("sample", partial(fitted.sample, x), warm=True)
     yield measure("mean", partial(fitted.mean, x), warm=True)
     yield measure("log_prob", partial(fitted.log_prob, x, y), warm=True)
