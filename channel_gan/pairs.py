@@ -12,7 +12,7 @@ from channel_gan.input_range import InputRange
 from channel_gan.layout import Layout, as_signal, real_columns
 
 MIN_ROWS = 200
-MAX_WIDTH = 256
+MAX_WIDTH = 128
 MAX_MEMORY = 256
 HELD_OUT_SHARE = 0.1
 # Several blocks, so that a sweep of power or SNR is held out along its whole length.

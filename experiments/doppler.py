@@ -9,7 +9,8 @@ import click
 from experiments.benchmarks.measuring import print_row, timed
 from experiments.channel_fit import fit_with_progress
 from experiments.command import Command
-from experiments.runs import prepare_folder, staged, write_json
+from experiments.runs import prepare_folder, write_json
+from experiments.study import staged_models
 
 # The arguments of DopplerFading, or None for PhaseNoise.
 CHANNELS: dict[str, dict | None] = {
@@ -50,12 +51,9 @@ def main(names: tuple[str, ...], symbols: int, draws: int, epochs: int | None, s
             print_row(f"  {figure}", value, learned.figures[figure])
         if models[name].record.interrupted:
             break
-    with staged(out) as folder:
-        for name, model in models.items():
-            model.save(folder / f"{name}.keras")
+    with staged_models(out, models) as folder:
         write_json(folder / "metrics.json", metrics)
         draw(summaries).savefig(folder / "doppler.png")
-    click.echo(f"Wrote {out}")
 
 
 if __name__ == "__main__":

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -94,13 +95,23 @@ def save_results(
         method: {**scores[method], "best_epoch": model.record.best_epoch, "stop_reason": model.record.stop_reason}
         for method, model in models.items()
     }
-    with staged(options.out) as folder:
-        for method, model in models.items():
-            model.save(folder / f"{method}.keras")
+    with staged_models(options.out, models) as folder:
         settings = {name: value for name, value in asdict(options).items() if name != "out"}
         write_json(folder / "metrics.json", {"settings": settings, **methods})
         training_curves({method: model.record for method, model in models.items()}).savefig(folder / "training.png")
         draw(folder)
-    click.echo(f"Wrote {options.out}")
-    if any(model.record.interrupted for model in models.values()):
+
+
+@contextmanager
+def staged_models(out: Path, models: Mapping[str, ChannelModel]) -> Iterator[Path]:
+    """Save the models together with whatever the block writes. An interrupted run never replaces a finished one."""
+    interrupted = any(model.record.interrupted for model in models.values())
+    if interrupted and (out / "metrics.json").exists():
+        out = prepare_folder(out / "interrupted")
+    with staged(out) as folder:
+        for name, model in models.items():
+            model.save(folder / f"{name}.keras")
+        yield folder
+    click.echo(f"Wrote {out}")
+    if interrupted:
         raise SystemExit(130)
