@@ -70,7 +70,7 @@ def draw(results: Results, widths: tuple[int, ...], path: Path) -> None:
 @click.command(cls=Command, help=__doc__)
 @click.option("--width", "widths", type=click.IntRange(min=1), multiple=True, default=WIDTHS, show_default=True)
 @click.option("--seeds", type=click.IntRange(min=1), default=5, show_default=True)
-@click.option("--epochs", type=click.IntRange(min=1), default=3000, show_default=True, help="The most for each GAN.")
+@click.option("--epochs", type=click.IntRange(min=1), default=2000, show_default=True, help="The most for each GAN.")
 @click.option("--out", type=click.Path(path_type=Path), default="runs/sampling_layer", show_default=True)
 def main(widths: tuple[int, ...], seeds: int, epochs: int, out: Path) -> None:
     prepare_folder(out)

@@ -97,6 +97,8 @@ def learn_shape(
     """The flow from standard-normal noise to z, which has unit covariance; None if z is standard normal already."""
     given, outputs = conditions.shape[1], z.shape[1]
     inputs = np.column_stack([conditions, z])
+    # One output is cheap, so it gets more bins, and a rate high enough to carry their knots to a sharp feature.
+    rate = 1e-2 if outputs == 1 else 3e-3
 
     def build(parents: np.ndarray, hidden: int, bins: int) -> tuple[LearnedNoise, Descent]:
         shape = LearnedNoise(given, parents.tolist(), hidden, bins)
@@ -109,13 +111,13 @@ def learn_shape(
         def nats(mean_loss: np.ndarray) -> float:
             return mean_loss.sum() + offset
 
-        return shape, build_descent(trainer, shape.weights, shape.gather, loss, (inputs, z), splits, nats, 3e-3)
+        return shape, build_descent(trainer, shape.weights, shape.gather, loss, (inputs, z), splits, nats, rate)
 
     slots = np.arange(given + outputs - 1)
     parents = np.where(slots < given + np.arange(outputs)[:, None], slots, NO_PARENT)
     # With few outputs, the scout simply trains on. With many, a smaller network repays a second compilation.
     narrow = outputs <= 2
-    shape, task = build(parents, 24 if narrow else 16, 16 if outputs == 1 else 8 if narrow else 4)
+    shape, task = build(parents, 24 if narrow else 16, 24 if outputs == 1 else 8 if narrow else 4)
     if scout(trainer, "noise inputs", task):
         needed = needed_parents(task, parents)
         if narrow:

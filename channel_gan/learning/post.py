@@ -16,7 +16,8 @@ from channel_gan.training.stopping import Schedule
 TASKS = {"gan": Gan, "wgan": Wgan, "mse": Mse}
 BATCH_SIZE = 256
 MAX_EPOCHS = 20_000
-# A GAN circles its target, and one lap takes thousands of epochs.
+# A GAN circles its target, and passes close to it only briefly and now and then.
+CHECK_EVERY = 10
 PATIENCE = {"gan": 5000, "wgan": 3000, "mse": 1000}
 # The first layer has 20 units, so a longer window would not get through.
 MAX_AUTO_MEMORY = 4
@@ -51,7 +52,7 @@ def learn_post_generator(
     task = _idle_task.pop(design, None) or TASKS[method](*networks(), batch_size)
     generator, discriminator = networks()
     task.start((generator, discriminator), train_table, held_out_table, trainer.rng)
-    schedule = Schedule(trainer.allowance(MAX_EPOCHS), PATIENCE[method], tolerance=1e-4)
+    schedule = Schedule(trainer.allowance(MAX_EPOCHS), PATIENCE[method], tolerance=1e-4, check_every=CHECK_EVERY)
     trainer.run(method, task, schedule, wrap(PostGenerator(task.generator, reach)))
     generator.set_weights(task.generator.get_weights())
     task.tables = ()

@@ -16,7 +16,7 @@ Tables = tuple[Tensor, ...]
 Pair = tuple[np.ndarray, np.ndarray]
 LEARNING_RATE = 1e-4
 # Draws of y for the held-out distance; small held-out sets are repeated to get this many.
-DISTANCE_DRAWS = 20_000
+DISTANCE_DRAWS = 10_000
 
 
 class GeneratorTask:

@@ -63,6 +63,7 @@ def race_plain_loop(rounds: int = 100, batch: int = 256) -> None:
     import tensorflow as tf
 
     from channel_gan.layers.post_generator import build_discriminator, build_generator
+    from channel_gan.learning.post import CHECK_EVERY
     from channel_gan.training.adversarial import Gan
 
     rng = np.random.default_rng(0)
@@ -88,7 +89,11 @@ def race_plain_loop(rounds: int = 100, batch: int = 256) -> None:
             discriminator.train_on_batch([x[rows], generated], fake)
             combined.train_on_batch([x[rows], epsilon], real)
 
-    ours = 10 * rounds / best_seconds(lambda: task.rounds(tf.distribute.get_strategy(), 0, range(10 * rounds), (1, 1)))
+    def compiled() -> None:
+        for first in range(0, rounds, CHECK_EVERY):
+            task.rounds(tf.distribute.get_strategy(), 0, range(first, first + CHECK_EVERY), (1, 1))
+
+    ours = rounds / best_seconds(compiled)
     theirs = rounds / best_seconds(plain, 2)
     print_row("rounds/s: compiled, plain, ratio", round(ours), round(theirs), ours / theirs)
 

@@ -155,7 +155,7 @@ def test_the_best_weights_are_kept_and_a_seed_repeats_them(fading_pairs, gan_mod
     np.testing.assert_equal(weights, seen[record.best_epoch])
     np.testing.assert_equal(weights, gan_model.generator.get_weights())
     assert not np.array_equal(weights[0], weights_at(fading_pairs, epochs=200, seed=1)[0][0])
-    assert weights_at(fading_pairs, epochs=120, early_stop=False)[1].epochs == [50, 100, 120]
+    assert weights_at(fading_pairs, epochs=25, early_stop=False)[1].epochs == [10, 20, 25]
 
 
 def test_divergence_keeps_the_last_good_weights(fading_pairs, monkeypatch):
@@ -163,7 +163,7 @@ def test_divergence_keeps_the_last_good_weights(fading_pairs, monkeypatch):
     monkeypatch.setattr(Gan, "distance", lambda _: next(distances))
     weights, record, seen = weights_at(fading_pairs, epochs=500)
     assert "diverged" in record.stop_reason
-    np.testing.assert_equal(weights, seen[50])
+    np.testing.assert_equal(weights, seen[10])
     with pytest.raises(ValueError, match="diverged"):
         weights_at(fading_pairs, epochs=500)
 
@@ -175,7 +175,7 @@ def test_ctrl_c_gives_the_best_model_so_far(fading_pairs):
 
     with pytest.raises(channel_gan.Interrupted) as caught:
         channel_gan.fit(*fading_pairs, method="gan", callbacks=[interrupt])
-    assert caught.value.model.record.interrupted and caught.value.model.record.best_epoch in (50, 100)
+    assert caught.value.model.record.interrupted and caught.value.model.record.best_epoch <= 100
 
 
 def test_mse_learns_the_mean_and_no_variance(fading_pairs):
