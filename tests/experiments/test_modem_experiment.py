@@ -24,7 +24,7 @@ def test_errors_are_counted_on_the_true_channel_so_a_wrong_model_shows(tmp_path,
     assert "Measured on the true channel" in output and metrics["predicted"] is False
     assert list(modems) == ["Through the flow", "Through the true channel", "Through the GAN", "Square QAM"]
     assert [entry["power"] for entry in modems.values()] == pytest.approx([1] * 4, rel=0.01)
-    assert modems["Through the true channel"]["high"] < modems["Square QAM"]["low"] < 0.05
+    assert modems["Through the true channel"]["high"] < 0.02 and modems["Square QAM"]["high"] < 0.02
     assert modems["Through the flow"]["low"] > 0.5
     assert (tmp_path / "modem.png").stat().st_size > 10_000
 
