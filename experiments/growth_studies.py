@@ -14,8 +14,12 @@ from experiments.progress import progress_bar
 from experiments.runs import prepare_folder, write_json, write_whole
 
 if TYPE_CHECKING:
-    from growth_ae import Images
+    import numpy as np
 
+    from growth_ae import Images
+    from growth_ae.pca import PrincipalComponents
+
+LATENT_SIZE = 240
 RADII = (0.0, 0.03, 0.1, 0.3)
 PAPER_RADIUS = 0.1
 INTERPOLATED_IMAGES = 64
@@ -40,18 +44,27 @@ def main(data: str, out: Path, minutes: float, seeds: int, radii: tuple[float, .
     plan: list[tuple[str, dict[str, Any]]] = [("noise", {"noise_radius": radius}) for radius in sorted(radii)]
     plan += [("blocks", {"growth": growth, "seed": seed}) for seed in range(seeds) for growth in (True, False)]
     originals = test.draw(samples)
-    pca = psnr(originals, fit_pca(train.draw(most_images(train.size)), 240).reconstruct(originals))
-    results: dict[str, Any] = {"minutes": minutes, "samples": len(originals), "pca_db": pca, "noise": [], "blocks": []}
+    pca = fit_pca(train.draw(most_images(train.size)), LATENT_SIZE)
+    pca_db = psnr(originals, pca.reconstruct(originals))
+    results: dict[str, Any] = {
+        "minutes": minutes,
+        "samples": len(originals),
+        "pca_db": pca_db,
+        "noise": [],
+        "blocks": [],
+    }
     with progress_bar("Studies", "model") as show:
         for done, (study, settings) in enumerate(plan):
             show(done, len(plan), study)
-            results[study].append(settings | train_and_score(train, test, minutes, samples, **settings))
+            results[study].append(settings | train_and_score(train, originals, pca, minutes, **settings))
             write_json(out / "studies.json", results)
     plot(results, out / "studies.png")
     click.echo(f"Wrote {out / 'studies.json'} and {out / 'studies.png'}.")
 
 
-def train_and_score(train: Images, test: Images, minutes: float, samples: int, seed: int = 0, **settings: Any) -> dict:
+def train_and_score(
+    train: Images, originals: np.ndarray, pca: PrincipalComponents, minutes: float, seed: int = 0, **settings: Any
+) -> dict:
     import keras
     import numpy as np
 
@@ -60,13 +73,14 @@ def train_and_score(train: Images, test: Images, minutes: float, samples: int, s
     from growth_ae.evaluation.pixels import psnr
 
     keras.utils.set_random_seed(seed)
-    model = growth_ae.build(train.size, "tuned", **settings)
+    model = growth_ae.build(train.size, "tuned", latent_size=len(pca.basis), **settings)
+    for path in model.linear_paths:  # One shared start, so that each budget goes to training.
+        path.start_from(pca)
     # Processor time keeps the budgets equal when the machine is busy with other work.
     trainer = growth_ae.Trainer(
         model, train, growth_ae.recipe_for("tuned", minutes=minutes, seed=seed), clock=time.process_time
     )
     trainer.run()
-    originals = test.draw(samples)
     latents = model.encode(originals)
     disturbed = latents + np.random.default_rng(0).uniform(-PAPER_RADIUS, PAPER_RADIUS, latents.shape)
     return {

@@ -8,6 +8,7 @@ import numpy as np
 
 from growth_ae.images import to_floats
 from growth_ae.layers.latent import LatentNoise
+from growth_ae.layers.linear_path import LinearPath
 from growth_ae.presets import paper, tuned
 from growth_ae.prior import LatentPrior
 from growth_ae.settings import Architecture
@@ -50,6 +51,11 @@ class GrowthAutoencoder(keras.Model):
         """Decodes `z1 + k (z2 - z1) / steps` for k from 0 to steps - 1, as the paper does."""
         start, end = self.encode(np.stack([first, second]))
         return self.decode(np.linspace(start, end, steps, endpoint=False))
+
+    @property
+    def linear_paths(self) -> list[LinearPath]:
+        """The tuned preset's two; the paper preset has none."""
+        return [layer for layer in self.encoder.layers + self.decoder.layers if isinstance(layer, LinearPath)]
 
     def fit_prior(self, images: np.ndarray, seed: int = 0) -> None:
         self.prior.fit(self.encode(images), seed)

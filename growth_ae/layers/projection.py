@@ -62,7 +62,8 @@ class Projection(keras.layers.Layer):
         columns = self._phases_out * self.filters
         group_of_column = np.arange(columns) % self.filters * self.groups // self.filters
         mask = (np.arange(self.groups)[:, None, None] == group_of_column).astype("float32")
-        return ops.reshape(ops.reshape(self.kernel, (self._phases_in, 1, -1, columns)) * mask, (-1, columns))
+        kernel = ops.reshape(self.kernel, (self._phases_in, 1, -1, columns))
+        return ops.reshape(ops.multiply(kernel, mask), (-1, columns))
 
     def _moments(self, rows: Tensor, matrix: Tensor) -> tuple[Tensor, Tensor]:
         """The output's mean and variance follow from the narrow input's, so the wide output is never read for them."""

@@ -15,7 +15,6 @@ import tensorflow as tf
 from growth_ae.codes import fingerprint
 from growth_ae.evaluation.pixels import psnr
 from growth_ae.images import Images, read_npz
-from growth_ae.layers.linear_path import LinearPath
 from growth_ae.model import GrowthAutoencoder
 from growth_ae.pca import cosine_components, fit_pca, most_images
 from growth_ae.training.batches import Batches
@@ -149,8 +148,7 @@ class Trainer:
 
     def _start_linear_path(self) -> None:
         """Fits an untrained model's linear path to the data. From few images, cosines generalise better than PCA."""
-        layers = self.model.encoder.layers + self.model.decoder.layers
-        paths = [layer for layer in layers if isinstance(layer, LinearPath) and layer.is_untrained]
+        paths = [path for path in self.model.linear_paths if path.is_untrained]
         if not paths or self.critic:
             return
         size, latents = self.model.architecture.image_size, self.model.architecture.latent_size

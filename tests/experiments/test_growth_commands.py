@@ -22,6 +22,7 @@ from experiments.benchmarks.growth_baseline import build_baseline
 from experiments.cli.growth import main, png_names
 from experiments.growth_run import train_in_folder
 from growth_ae.evaluation.pixels import psnr
+from growth_ae.pca import fit_pca
 
 FIXTURES = Path(__file__).parents[1] / "growth_ae" / "fixtures"
 DATA, MODEL = FIXTURES / "discs.npz", FIXTURES / "tuned_v1.keras"
@@ -114,7 +115,8 @@ def test_the_experiment_draws_the_papers_figures(tmp_path, small_load, tiny):
 
 
 def test_the_studies_compare_every_setting(tmp_path, tiny):
-    scores = growth_studies.train_and_score(*[growth_ae.open_images(DATA)] * 2, 1e-3, 4, growth=False, width=12)
+    images = growth_ae.open_images(DATA)
+    scores = growth_studies.train_and_score(images, images.draw(24), fit_pca(images.draw(100), 8), 1e-3)
     assert scores["disturbed_psnr_db"] < scores["psnr_db"]
     with mock.patch.object(growth_studies, "train_and_score", return_value=scores) as train:
         run(DATA, "--out", tmp_path, "--seeds", 1, "--radius", 0.2, command=growth_studies.main)

@@ -5,6 +5,8 @@ from pathlib import Path
 import keras
 import numpy as np
 import pytest
+from sklearn.datasets import load_sample_image
+from sklearn.feature_extraction.image import extract_patches_2d
 
 import growth_ae
 from growth_ae.codes import fingerprint
@@ -25,13 +27,16 @@ def numbered(count):
     return growth_ae.Images.from_array(np.arange(count)[:, None, None] * np.ones((16, 16), int))
 
 
-def test_the_tuned_preset_starts_at_pca_and_passes_it(discs, saved):
-    trainer = new_trainer(discs, build=growth_ae.build, epochs=15)
+def test_the_tuned_preset_starts_at_pca_and_passes_it():
+    photo = load_sample_image("flower.jpg")[::2, ::2]  # Ships with scikit-learn.
+    train, test = (
+        extract_patches_2d(part, (16, 16), max_patches=4000, random_state=0) for part in np.split(photo, 2, axis=1)
+    )
+    trainer = new_trainer(growth_ae.Images.from_array(train), build=growth_ae.build)
     trainer.run()
-    test = growth_ae.open_images(saved / "discs.npz", "test").draw(24)
-    pca, held_out = fit_pca(trainer.batches.first(len(discs)), 48), trainer.batches.held_out
+    pca, held_out = fit_pca(trainer.batches.first(len(train)), 48), trainer.batches.held_out
     assert trainer.history[0]["psnr_db"] == pytest.approx(psnr(held_out, pca.reconstruct(held_out)), abs=0.05)
-    assert psnr(test, trainer.model.reconstruct(test)) > psnr(test, pca.reconstruct(test)) + 0.5
+    assert psnr(test, trainer.model.reconstruct(test)) > psnr(test, pca.reconstruct(test)) + 0.2
 
 
 def test_the_paper_preset_learns(discs):
