@@ -8,8 +8,9 @@ from keras import ops
 
 from channel_gan.layers.flow_generator import FlowGenerator
 from channel_gan.learning.drift import learn_drift
+from channel_gan.learning.gains import learn_gains
 from channel_gan.learning.memory import MAX_NONLINEAR_REACH, find_memory, find_noise_reach
-from channel_gan.learning.noise import learn_gains, learn_mixing, learn_shape, unmix
+from channel_gan.learning.noise import learn_mixing, learn_shape, unmix
 from channel_gan.learning.response import learn_response
 from channel_gan.learning.spectrum import learn_colour, match_power
 from channel_gan.model import ChannelModel

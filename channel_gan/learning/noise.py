@@ -1,4 +1,4 @@
-"""Learns the distribution of the white innovations given x: their covariance, then their shape."""
+"""Learns the distribution of the white innovations given x: their constant covariance, then their shape."""
 
 from collections.abc import Callable
 
@@ -8,19 +8,14 @@ from scipy import linalg
 
 from channel_gan.layers.learned_noise import LearnedNoise
 from channel_gan.layers.net_bank import NO_PARENT
-from channel_gan.layers.random_gains import RandomGains
 from channel_gan.layers.sampling import Tensor
 from channel_gan.learning.descents import build_descent, descend, scout
 from channel_gan.learning.evidence import is_gain, needed_parents
 from channel_gan.model import ChannelModel
-from channel_gan.pairs import thin
-from channel_gan.sampler import apply_in_blocks
 from channel_gan.training.descent import Descent
 from channel_gan.training.loop import Trainer
 
 Splits = tuple[np.ndarray, np.ndarray]
-MAX_GAINS = 16
-SCREEN_ROWS = 3000
 # Past this many deviations the loss grows as a logarithm, so that a stray row neither steers nor stops training.
 STRAY = 5.0
 HALF_LOG_TWO_PI = 0.5 * float(np.log(2 * np.pi))
@@ -44,46 +39,6 @@ def learn_mixing(z: np.ndarray) -> np.ndarray:
 
 def unmix(mixing: np.ndarray, z: np.ndarray) -> np.ndarray:
     return z @ np.linalg.inv(mixing).T.astype(np.float32)
-
-
-def learn_gains(
-    conditions: np.ndarray, z: np.ndarray, splits: Splits, offset: float, trainer: Trainer
-) -> tuple[RandomGains, np.ndarray, float] | None:
-    """Where correlations depend on x: the layer, z whitened by it, and the mean log-determinant of that."""
-    mixing = learn_mixing(z[splits[0]])
-    rows = thin(splits[0], 2 * SCREEN_ROWS)
-    if z.shape[1] < 2 or not _correlation_varies(conditions[rows], unmix(mixing, z[rows])):
-        return None
-    scale = np.linalg.norm(mixing, axis=1).astype(np.float32)
-    # A little white noise keeps the covariance invertible on a noiseless channel.
-    unit = z / scale + 1e-3 * trainer.rng.standard_normal(z.shape, np.float32)
-    gains = RandomGains(conditions.shape[1], z.shape[1], min(z.shape[1], MAX_GAINS))
-    shape = gains.loadings.shape
-    gains.loadings.assign(trainer.rng.normal(size=shape) * 0.3 / np.sqrt(shape[0] * shape[2]))
-
-    def loss(_: Tensor, target: Tensor, inputs: Tensor) -> Tensor:
-        return gains.negative_log_density(inputs, target)[None] + len(scale) * HALF_LOG_TWO_PI
-
-    def nats(mean_loss: np.ndarray) -> float:
-        return mean_loss.sum() + np.log(scale).sum() + offset
-
-    kernels = [gains.loadings, gains.log_noise]
-    task = build_descent(trainer, kernels, lambda given: given[None], loss, (conditions, unit), splits, nats)
-    if not descend(trainer, "gains", task, 0.3, epochs=1500):
-        return None
-    white = unmix(mixing, task.held_out_targets.T * scale)
-    constant = (white**2 / 2 + HALF_LOG_TWO_PI + np.log(np.diag(mixing) / scale)).sum(axis=1)
-    if not is_gain(constant - task.held_out_losses()[0]):
-        return None
-    gains.loadings.assign(gains.loadings * scale[:, None])
-    gains.log_noise.assign(gains.log_noise + np.log(scale)[:, None, None])
-
-    def whiten(table: Tensor) -> Tensor:
-        columns = ops.transpose(table[0])
-        return ops.transpose(ops.concatenate(gains.invert(columns[: -len(scale)], columns[-len(scale) :])))[None]
-
-    white, log_scale = np.split(apply_in_blocks(whiten, np.column_stack([conditions, unit * scale]), 0), 2, axis=1)
-    return gains, white, float(log_scale[splits[1]].mean(axis=0).sum())
 
 
 def learn_shape(
@@ -134,13 +89,3 @@ def learn_shape(
     gains = ops.convert_to_numpy(normal_loss(task.held_out_targets)) - task.held_out_losses()
     # A low bar: keeping a flow that was not needed costs only speed.
     return final if is_gain(gains.sum(axis=0), 1.0) or is_gain(gains).any() else None
-
-
-def _correlation_varies(conditions: np.ndarray, z: np.ndarray) -> bool:
-    """A kernel test between two halves of the rows: do products of two outputs follow products of two inputs?"""
-    (c, other_c), (z, other_z) = (np.array_split(table - table.mean(axis=0), 2) for table in (conditions, z))
-    inputs = np.square(1 + c @ other_c.T)
-    inputs -= inputs.mean(axis=0)
-    inputs -= inputs.mean(axis=1, keepdims=True)
-    terms = inputs * (np.square(z @ other_z.T) - np.square(z) @ np.square(other_z).T)
-    return bool(terms.sum() > 6 * np.linalg.norm(terms))
