@@ -1,7 +1,7 @@
 """Growth blocks that correct a linear autoencoder, so training starts at PCA's quality and not from noise.
 
 The encoder changes the image before the linear path projects it, and the decoder changes the sketch that the linear
-path draws. Both work mostly at half the image's size: on coarser grids they learned several times more slowly.
+path draws. Both work mostly at half the image's size: at a quarter, the decoder learned far more slowly.
 """
 
 import keras
