@@ -60,5 +60,13 @@ def learn_flow(
     mixing = learn_mixing(z[splits[0]])
     yield model(mixing)
     offset += float(np.log(np.diag(mixing)).sum())
-    shape = learn_shape(conditions, unmix(mixing, z), splits, offset, trainer, lambda shape: model(mixing, shape=shape))
+    shape = learn_shape(
+        conditions,
+        unmix(mixing, z),
+        splits,
+        offset,
+        "gains" in parts,
+        trainer,
+        lambda shape: model(mixing, shape=shape),
+    )
     yield model(mixing, shape=shape)

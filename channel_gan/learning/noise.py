@@ -18,6 +18,7 @@ from channel_gan.training.loop import Trainer
 Splits = tuple[np.ndarray, np.ndarray]
 # Past this many deviations the loss grows as a logarithm, so that a stray row neither steers nor stops training.
 STRAY = 5.0
+LARGE_ROWS = 500_000
 HALF_LOG_TWO_PI = 0.5 * float(np.log(2 * np.pi))
 
 
@@ -46,10 +47,14 @@ def learn_shape(
     z: np.ndarray,
     splits: Splits,
     offset: float,
+    follows_x: bool,
     trainer: Trainer,
     preview: Callable[[LearnedNoise], ChannelModel],
 ) -> LearnedNoise | None:
-    """The flow from standard-normal noise to z, which has unit covariance; None if z is standard normal already."""
+    """The flow from standard-normal noise to z, which has unit covariance; None if z is standard normal already.
+
+    `follows_x` says that the noise is already known to depend on x, so a narrow flow keeps all its inputs.
+    """
     given, outputs = conditions.shape[1], z.shape[1]
     inputs = np.column_stack([conditions, z])
     # One output is cheap, so it gets more bins, and a rate high enough to carry their knots to a sharp feature.
@@ -73,7 +78,7 @@ def learn_shape(
     # With few outputs, the scout simply trains on. With many, a smaller network repays a second compilation.
     narrow = outputs <= 2
     shape, task = build(parents, 24 if narrow else 16, 24 if outputs == 1 else 8 if narrow else 4)
-    if scout(trainer, "noise inputs", task):
+    if not (narrow and follows_x) and scout(trainer, "noise inputs", task):
         needed = needed_parents(task, parents)
         if narrow:
             hidden = (parents[:, :, None] != needed[:, None]).all(axis=2)
@@ -82,7 +87,9 @@ def learn_shape(
         else:
             parents = needed
     if not narrow:
-        shape, task = build(parents, {1: 8, 2: 16, 3: 16}.get(parents.shape[1], 32), 8)
+        shape, task = build(parents, 12 if parents.shape[1] == 1 else 16 if parents.shape[1] <= 3 else 32, 8)
+        if outputs <= 16 and len(z) > LARGE_ROWS and (parents != NO_PARENT).any():
+            task.batch_size = trainer.replica_batch(1024)  # So that the cooldown sees every row.
     final = shape.with_parents(parents)
     if not descend(trainer, "noise", task, 1.0, 2000 if outputs == 1 else 3000, model=preview(final)):
         return None
