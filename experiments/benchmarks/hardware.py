@@ -42,11 +42,21 @@ def mmwave_rows(shared: Path) -> tuple[list[np.ndarray], list[np.ndarray]]:
 
 
 def show_fit(title: str, train: list[np.ndarray], test: list[np.ndarray], seed: int) -> float:
+    import numpy as np
+
     import channel_gan
 
     model, seconds = timed(channel_gan.fit, *train, seed=seed)
-    scores = channel_gan.evaluate(model, *test).test
-    print_row(title, f"{scores.nmse_db:.2f}", scores.autocorrelation_gap, scores.discriminator.value, seconds)
+    (x, y), scores = test, channel_gan.evaluate(model, *test).test
+    with_edges = 10 * np.log10(np.mean(np.abs(model.mean(x) - y) ** 2) / np.mean(np.abs(y) ** 2))
+    print_row(
+        title,
+        f"{with_edges:.2f}",
+        f"{scores.nmse_db:.2f}",
+        scores.autocorrelation_gap,
+        scores.discriminator.value,
+        seconds,
+    )
     return seconds
 
 
@@ -66,7 +76,7 @@ def opendpd_seconds() -> float:
 def main(shared: Path | None, seed: int, opendpd: bool) -> None:
     if shared is None:
         raise ValueError("The captures are not part of the project. Name their folder with --shared.")
-    print_row("", "NMSE, dB", "ACF gap", "judge", "fit, s")
+    print_row("", "NMSE, dB", "no edges", "ACF gap", "judge", "fit, s")
     if opendpd:
         train, test = (amplifier_rows(shared, "APA_200MHz", split) for split in ("train", "test"))
         ours, theirs = show_fit("APA_200MHz, train only", train, test, seed), opendpd_seconds()
