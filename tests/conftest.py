@@ -8,9 +8,6 @@ import channel_gan
 import experiments  # noqa: F401  (quietens TensorFlow in the processes that tests start)
 from channel_gan import channels
 
-# Tests already run in two processes, and OpenMP threads that wait for a core slow the discriminator a hundredfold.
-os.environ.setdefault("OMP_NUM_THREADS", "1")
-
 
 @pytest.fixture(scope="session")
 def shared():

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 from sklearn.ensemble import HistGradientBoostingClassifier
+from threadpoolctl import threadpool_limits
 
 from channel_gan.evaluation.gaps import BLOCKS, Check
 from channel_gan.evaluation.outcome import Outcome
@@ -54,8 +55,10 @@ def discriminator_accuracy(measured: Outcome, drawn: Outcome, seed: int = 0) -> 
             learning_rate=0.15, max_iter=60, max_leaf_nodes=16, min_samples_leaf=30, max_bins=63,
             early_stopping=False, random_state=seed,
         )  # fmt: skip
-        trees.fit(inputs[training], is_measured[training])
-        correct[~training] = trees.predict(inputs[~training]) == is_measured[~training]
+        # On a busy machine, OpenMP threads that wait for each other make this many times slower than one thread.
+        with threadpool_limits(1, "openmp"):
+            trees.fit(inputs[training], is_measured[training])
+            correct[~training] = trees.predict(inputs[~training]) == is_measured[~training]
 
     by_block = np.bincount(block, correct) / np.bincount(block)
     value, margin = float(correct.mean()), float(stats.t.isf(0.025, BLOCKS - 1) * stats.sem(by_block))

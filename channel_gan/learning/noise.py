@@ -18,7 +18,6 @@ from channel_gan.training.loop import Trainer
 Splits = tuple[np.ndarray, np.ndarray]
 # Past this many deviations the loss grows as a logarithm, so that a stray row neither steers nor stops training.
 STRAY = 5.0
-LARGE_ROWS = 500_000
 HALF_LOG_TWO_PI = 0.5 * float(np.log(2 * np.pi))
 
 
@@ -87,9 +86,7 @@ def learn_shape(
         else:
             parents = needed
     if not narrow:
-        shape, task = build(parents, 12 if parents.shape[1] == 1 else 16 if parents.shape[1] <= 3 else 32, 8)
-        if outputs <= 16 and len(z) > LARGE_ROWS and (parents != NO_PARENT).any():
-            task.batch_size = trainer.replica_batch(1024)  # So that the cooldown sees every row.
+        shape, task = build(parents, 8 if parents.shape[1] == 1 else 16 if parents.shape[1] <= 3 else 32, 8)
     final = shape.with_parents(parents)
     if not descend(trainer, "noise", task, 1.0, 2000 if outputs == 1 else 3000, model=preview(final)):
         return None
