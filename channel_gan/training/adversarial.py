@@ -56,6 +56,9 @@ class GeneratorTask:
     def prepare(self) -> None:
         pass
 
+    def settle(self) -> None:
+        pass
+
     def distance(self) -> float:
         return self.cells.to(self.draw(*self.probe))
 

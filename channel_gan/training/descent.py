@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from channel_gan.compiling import compile_once
 from channel_gan.layers.sampling import Tensor
-from channel_gan.training.loop import Replicas, Rounds, draw_batch
+from channel_gan.training.loop import Replicas, Rounds, draw_batch, restore, snapshot
 from channel_gan.training.soap import Soap
 
 # (gathered inputs, targets, all inputs), each with rows as the last axis, to each output's loss: (outputs, n).
@@ -73,6 +73,16 @@ class Descent:
         self.usual_norm.assign(0.9 * self.usual_norm + 0.1 * allowed + 1e-12)
         self.optimiser.apply([tf.where(usable, part * (allowed / (norm + 1e-20)), 0.0) for part in raw], rate)
         return loss[None]
+
+    def settle(self) -> None:
+        """Take the cooldown's average weights, unless the last ones are better.
+
+        The last ones reflect only the last hundred batches or so, however many rows there are.
+        """
+        last, distance = snapshot(self), self.distance()
+        restore(self, self.optimiser.take_averages())
+        if not self.distance() <= distance:
+            restore(self, last)
 
     def distance(self) -> float:
         return self.score(self.held_out_losses().mean(axis=1, dtype=float))

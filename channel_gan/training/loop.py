@@ -69,8 +69,20 @@ class Task(Protocol):
     def round(self, tables: tuple[Tensor, ...], replicas: Replicas, rate: Tensor) -> Tensor:
         """One update. Returns a value for each of `statistics`."""
 
+    def settle(self) -> None:
+        """Work to do after the last round of a cooldown."""
+
     def distance(self) -> float:
         """How far the current weights are from the held-out pairs."""
+
+
+def snapshot(task: Task) -> list[np.ndarray]:
+    return [weight.numpy() for weight in task.weights]
+
+
+def restore(task: Task, values: list[np.ndarray]) -> None:
+    for weight, value in zip(task.weights, values, strict=True):
+        weight.assign(value)
 
 
 def draw_batch(tables: tuple[Tensor, ...], size: int, key: Tensor) -> list[Tensor]:
@@ -138,7 +150,7 @@ class Trainer:
         """Train, and leave the best weights in place. Ctrl-C ends this stage, and sets `record.interrupted`."""
         rule, began = StoppingRule(schedule, self.early_stop), self.epoch
         seed = int(self.rng.integers(1 << 30))
-        best, done = self._snapshot(task), 0
+        best, done = snapshot(task), 0
         try:
             while done < rule.end:
                 count = min(schedule.check_every, rule.end - done)
@@ -147,19 +159,21 @@ class Trainer:
                 values = task.rounds(self.strategy, seed, range(done, done + count), rates)
                 done += count
                 self.epoch = began + done
+                if done == rule.end > rule.cooling_from:
+                    task.settle()
                 distance = self._agree(float(task.distance()))
                 if not (math.isfinite(distance) and np.isfinite(values).all()):
                     self._diverged(rule)
                     break
                 if rule.keeps(done, distance):
-                    best, self.record.best_epoch = self._snapshot(task), self.epoch
+                    best, self.record.best_epoch = snapshot(task), self.epoch
                 statistics = dict(zip(task.statistics, values.tolist(), strict=True))
                 self._report(Progress(self.epoch, began + rule.end, distance, stage, statistics, model))
                 if done == rule.cooling_from:
-                    self._restore(task, best)
+                    restore(task, best)
         except KeyboardInterrupt:
             self.record.interrupted, rule.reason = True, "interrupted"
-        self._restore(task, best)
+        restore(task, best)
         self.record.stop_reason = rule.reason
 
     def _diverged(self, rule: StoppingRule) -> None:
@@ -183,12 +197,3 @@ class Trainer:
             return distance
         values = self.strategy.experimental_distribute_values_from_function(lambda _: tf.constant(distance, tf.float64))
         return float(self.strategy.reduce("MEAN", values, axis=None))
-
-    @staticmethod
-    def _snapshot(task: Task) -> list[np.ndarray]:
-        return [weight.numpy() for weight in task.weights]
-
-    @staticmethod
-    def _restore(task: Task, values: list[np.ndarray]) -> None:
-        for weight, value in zip(task.weights, values, strict=True):
-            weight.assign(value)

@@ -21,15 +21,23 @@ class Soap:
     def __init__(self, kernels: Sequence[Any], learning_rate: float, weight_decay: float = 0.0) -> None:
         self.slots = [_Slot(kernel) for kernel in kernels]
         self.learning_rate, self.weight_decay = learning_rate, weight_decay
-        self.step = tf.Variable(0.0)
+        self.step, self.averaged = tf.Variable(0.0), tf.Variable(1e-20)
 
     def apply(self, gradients: Sequence[Tensor], rate: Tensor) -> None:
+        """`rate` is the learning rate's factor. The lower it is, the more the new weights count in their average."""
         step = self.step.assign_add(1.0)
+        share = (1 - rate) / self.averaged.assign_add(1 - rate)
         rate = rate * self.learning_rate * tf.minimum(step / WARM_UP, 1.0)
         unbias = tf.sqrt(1 - SECOND_MOMENT**step) / (1 - MOMENTUM**step)
         for slot, gradient in zip(self.slots, gradients, strict=True):
             kernel = slot.kernel.value
-            kernel.assign_sub(rate * (unbias * slot.direction(gradient) + self.weight_decay * kernel))
+            moved = kernel.assign_sub(rate * (unbias * slot.direction(gradient) + self.weight_decay * kernel))
+            slot.average.assign_add(share * (moved - slot.average))
+
+    def take_averages(self) -> list[np.ndarray]:
+        """Each kernel's average since this was last called."""
+        self.averaged.assign(1e-20)
+        return [slot.average.numpy() for slot in self.slots]
 
     def refresh(self) -> None:
         """Renew the bases. It is too slow for every round, and need not be done that often."""
@@ -42,7 +50,8 @@ class _Slot:
     def __init__(self, kernel: Any) -> None:
         nets, rows, columns = kernel.shape
         self.kernel = kernel
-        self.momentum, self.second_moment = (tf.Variable(np.zeros(kernel.shape, "float32")) for _ in range(2))
+        zeros = np.zeros(kernel.shape, "float32")
+        self.momentum, self.second_moment, self.average = (tf.Variable(zeros) for _ in range(3))
         self.covariances = [tf.Variable(np.zeros((nets, size, size), "float32")) for size in (rows, columns)]
         self.bases = [tf.Variable(np.tile(np.eye(size, dtype="float32"), (nets, 1, 1))) for size in (rows, columns)]
 
