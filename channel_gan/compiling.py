@@ -26,3 +26,24 @@ def compile_once(function: Callable[..., Any], jit: bool = True) -> Callable[...
         return by_shapes[shapes](*tensors).numpy()
 
     return run
+
+
+def compile_tiled(function: Callable[..., Any]) -> Callable[..., np.ndarray]:
+    """`function` of batches, run on the first `count` sequences: `run(count, *arrays)`.
+
+    On TensorFlow they go through one at a time, in one call, so hidden layers stay in the processor's cache.
+    """
+    if keras.backend.backend() != "tensorflow":
+        whole = compile_once(function)
+        return lambda count, *arrays: whole(*(array[:count] for array in arrays))
+    import tensorflow as tf
+
+    def loop(count: Any, *arrays: Any) -> Any:
+        def body(index: Any, results: Any) -> tuple:
+            return index + 1, results.write(index, function(*(array[index][None] for array in arrays))[0])
+
+        start = 0, tf.TensorArray(tf.float32, arrays[0].shape[0])
+        return tf.while_loop(lambda index, _: index < count, body, start)[1].stack()
+
+    compiled = compile_once(loop)
+    return lambda count, *arrays: compiled(np.int32(count), *arrays)[:count]

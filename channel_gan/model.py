@@ -12,14 +12,14 @@ import keras
 import numpy as np
 from keras import ops
 
-from channel_gan.compiling import compile_once
+from channel_gan.compiling import compile_tiled
 from channel_gan.input_range import InputRange
 from channel_gan.layers.flow_generator import FlowGenerator
 from channel_gan.layers.post_generator import PostGenerator
 from channel_gan.layers.sampling import Epsilon, Tensor, register
 from channel_gan.layout import Layout
 from channel_gan.record import Record
-from channel_gan.sampler import Block, in_parallel, padded_rows, plan_blocks
+from channel_gan.sampler import Block, NoiseStream, in_parallel, padded_rows, plan_blocks
 
 FORMAT_VERSION = 1
 
@@ -109,7 +109,7 @@ class ChannelModel(keras.Model):
         """`sample`, or `mean`, piece by piece in flat memory. x may be anything with a length and row slices."""
         is_outside = False
 
-        def finish(block: Block, y: np.ndarray) -> np.ndarray:
+        def finish(y: np.ndarray) -> np.ndarray:
             return self.y_layout.from_real(self.y_layout.restore(y))
 
         def read(rows: slice) -> np.ndarray:
@@ -121,7 +121,7 @@ class ChannelModel(keras.Model):
         if mean:
             yield from self._run(self._kernels.mean, read, len(x), 0, lambda _: (), finish)
         else:
-            noise = _NoiseStream(self.generator, seed)
+            noise = NoiseStream(self.generator, seed)
             yield from self._run(self._kernels.draw, read, len(x), self.generator.noise_memory, noise.take, finish)
         if is_outside:
             warnings.warn(
@@ -151,7 +151,7 @@ class ChannelModel(keras.Model):
 
         def innovations(block: Block) -> tuple[np.ndarray]:
             pad = np.zeros(y.shape[1])
-            return (padded_rows(residual.__getitem__, len(y), block.first, block.first + block.size, pad),)
+            return (block.cut(padded_rows(residual.__getitem__, len(y), block.first, block.first + block.size, pad)),)
 
         pieces = self._run(self._kernels.log_density, x.__getitem__, len(x), 0, innovations)
         return np.concatenate(list(pieces))[:, 0] - (log_scale + np.log(self.y_layout.scale).sum())
@@ -199,17 +199,18 @@ class ChannelModel(keras.Model):
         rows: int,
         warm_up: int,
         extras: Callable[[Block], tuple],
-        finish: Callable[[Block, np.ndarray], np.ndarray] = lambda _, y: y,
+        finish: Callable[[np.ndarray], np.ndarray] = lambda y: y,
     ) -> Iterator[np.ndarray]:
         rest = self.x_layout.standardise(self.input_range.rest)
 
         def job(block: Block, *arrays: np.ndarray) -> np.ndarray:
-            return finish(block, kernel(*arrays)[0, block.start - block.first : block.stop - block.first])
+            return finish(block.join(kernel(block.used, *arrays)))
 
         def x_of(block: Block) -> np.ndarray:
-            return padded_rows(read, rows, block.first - self.memory, block.first + block.size + self.memory, rest)
+            first, stop = block.first - self.memory, block.first + block.size + self.memory
+            return block.cut(padded_rows(read, rows, first, stop, rest))
 
-        blocks = plan_blocks(rows, self.y_layout.width, warm_up)
+        blocks = plan_blocks(rows, self.y_layout.width, self.memory, warm_up)
         return in_parallel(partial(job, block, x_of(block), *extras(block)) for block in blocks)
 
     def _check_shapes(self, x: Tensor, noise: Tensor) -> None:
@@ -228,25 +229,6 @@ class _Kernels:
     """The generator's compiled functions, in an object that Keras neither tracks nor saves."""
 
     def __init__(self, generator: Any) -> None:
-        self.draw = compile_once(lambda *arrays: generator(*arrays))
-        self.mean = compile_once(lambda x: generator.mean(x))
-        self.log_density = compile_once(lambda x, innovations: generator.log_density(x, innovations))
-
-
-class _NoiseStream:
-    """One seeded stream of noise rows, handed out to overlapping blocks in order."""
-
-    def __init__(self, generator: Any, seed: int | None) -> None:
-        self.generator, self.rng = generator, np.random.default_rng(seed)
-        self.rows, self.first = np.zeros((0, generator.noise_width), np.float32), 0
-
-    def take(self, block: Block) -> tuple[np.ndarray, ...]:
-        kept = self.rows[block.first - self.first :]
-        fresh = self.rng.standard_normal((block.size - len(kept), kept.shape[1]), np.float32)
-        self.rows, self.first = np.concatenate([kept, fresh]) if len(kept) else fresh, block.first
-        if not self.generator.drift:
-            return (self.rows[None],)
-        if not block.start:
-            self.phases = ops.convert_to_numpy(self.generator.starting_phases(self.rows[None, :1]))
-            self.frequencies = ops.convert_to_numpy(self.generator.drift.frequencies).astype(float)
-        return self.rows[None], ((self.phases + self.frequencies * block.first) % 1).astype(np.float32)
+        self.draw = compile_tiled(lambda *arrays: generator(*arrays))
+        self.mean = compile_tiled(lambda x: generator.mean(x))
+        self.log_density = compile_tiled(lambda x, innovations: generator.log_density(x, innovations))

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from keras import ops
 
 from channel_gan.input_range import InputRange
+from channel_gan.layers.mean_response import polynomial_terms
 from channel_gan.layout import Layout, as_signal, real_columns
 
 MIN_ROWS = 200
@@ -53,6 +56,11 @@ class Pairs:
         """Indices of the training rows and of the held-out rows that have `reach` neighbours on each side."""
         clear = self.clearance >= reach
         return np.flatnonzero(clear & ~self.is_held_out), np.flatnonzero(clear & self.is_held_out)
+
+    @cached_property
+    def polynomial(self) -> np.ndarray:
+        """The memory polynomial's terms for each row of x."""
+        return ops.convert_to_numpy(polynomial_terms(self.x, self.x_layout.is_complex))
 
     @property
     def are_complex(self) -> bool:

@@ -1,4 +1,4 @@
-"""Runs a generator over a signal of any length, in blocks of a few fixed sizes, so that each compiles once."""
+"""Runs a generator over a signal of any length, in blocks of one fixed size, so that it compiles once."""
 
 import os
 from collections import deque
@@ -8,43 +8,95 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from keras import ops
+from numpy.lib.stride_tricks import sliding_window_view
 
-SMALL_BLOCK = 512
-# Real values of output in a large block: few enough that the hidden layers stay in the processor's cache.
-LARGE_BLOCK_VALUES = 1 << 14
+# Real values of output in a tile: few enough that the hidden layers stay in the processor's cache.
+TILE_VALUES = 1 << 11
+MIN_TILE_ROWS = 256
+# The same for a block of tiles: enough to hide the cost of a call.
+BLOCK_VALUES = 1 << 17
 EAGER_BLOCK = 1 << 14
 WORKERS = min(os.cpu_count() or 1, 8)
 
 
 class Block(NamedTuple):
-    """Rows `first` to `first + size` are computed. Those before `start` only fill the noise filter."""
+    """Rows `first` to `stop` are computed, as tiles `step` rows apart. Those before `start` only fill the noise filter.
+
+    Every tile begins `warm_up` rows early for the same reason. Of its `tiles`, only `used` hold rows.
+    """
 
     first: int
     start: int
     stop: int
-    size: int
+    step: int
+    warm_up: int
+    tiles: int
+
+    @property
+    def used(self) -> int:
+        return max(1, -(-(self.stop - self.first - self.warm_up) // self.step))
+
+    @property
+    def size(self) -> int:
+        """Rows in the used tiles."""
+        return self.used * self.step + self.warm_up
+
+    def cut(self, table: np.ndarray) -> np.ndarray:
+        """`size` rows, and any margin round them, as (tiles, rows of a tile, width)."""
+        rows = len(table) - (self.used - 1) * self.step
+        tiles = np.empty((self.tiles, rows, table.shape[1]), np.float32)
+        tiles[: self.used] = sliding_window_view(table, rows, axis=0)[:: self.step].mT
+        return tiles
+
+    def join(self, tiles: np.ndarray) -> np.ndarray:
+        """Rows `start` to `stop`."""
+        rows = tiles[:, self.warm_up :].reshape(-1, tiles.shape[-1])
+        if self.start < self.warm_up:
+            rows = np.concatenate([tiles[0, : self.warm_up], rows])
+        return rows[: self.stop - self.start]
 
 
-def plan_blocks(rows: int, width: int, warm_up: int) -> Iterator[Block]:
+def plan_blocks(rows: int, width: int, memory: int, warm_up: int) -> Iterator[Block]:
     """Cover `rows` rows of `width` outputs, where each row depends on the noise of `warm_up` earlier ones."""
-    large = max(SMALL_BLOCK, LARGE_BLOCK_VALUES // width, 8 * warm_up)
-    size = SMALL_BLOCK + warm_up if rows <= 2 * SMALL_BLOCK else large
+    step = max(MIN_TILE_ROWS, TILE_VALUES // width, 8 * (memory + warm_up))
+    tiles = max(1, BLOCK_VALUES // (step * width))
     start = 0
     while start < rows:
         first = max(0, start - warm_up)
-        block = Block(first, start, min(rows, first + size), size)
+        block = Block(first, start, min(rows, first + warm_up + tiles * step), step, warm_up, tiles)
         yield block
         start = block.stop
 
 
+class NoiseStream:
+    """One seeded stream of noise rows, handed out to overlapping blocks in order."""
+
+    def __init__(self, generator: Any, seed: int | None) -> None:
+        self.generator, self.rng = generator, np.random.default_rng(seed)
+        self.rows, self.first = np.zeros((0, generator.noise_width), np.float32), 0
+
+    def take(self, block: Block) -> tuple[np.ndarray, ...]:
+        """The block's tiles of noise and, if the channel drifts, the phases of its state at the start of each."""
+        kept = self.rows[block.first - self.first :]
+        fresh = self.rng.standard_normal((block.size - len(kept), kept.shape[1]), np.float32)
+        self.rows, self.first = np.concatenate([kept, fresh]) if len(kept) else fresh, block.first
+        if not self.generator.drift:
+            return (block.cut(self.rows),)
+        if not block.start:
+            self.phases = ops.convert_to_numpy(self.generator.starting_phases(self.rows[None, :1]))
+            self.frequencies = ops.convert_to_numpy(self.generator.drift.frequencies).astype(float)
+        firsts = block.first + block.step * np.arange(block.tiles)[:, None, None]
+        return block.cut(self.rows), ((self.phases + self.frequencies * firsts) % 1).astype(np.float32)
+
+
 def padded_rows(read: Callable[[slice], np.ndarray], rows: int, first: int, stop: int, pad: np.ndarray) -> np.ndarray:
-    """Rows `first` to `stop` of a signal of `rows` rows, with `pad` where they fall outside it, as a batch of one."""
+    """Rows `first` to `stop` of a signal of `rows` rows, with `pad` where they fall outside it."""
     inside = read(slice(max(first, 0), min(stop, rows)))
     if len(inside) == stop - first:
-        return inside[None]
+        return inside
     table = np.tile(pad.astype(np.float32), (stop - first, 1))
     table[max(-first, 0) :][: len(inside)] = inside
-    return table[None]
+    return table
 
 
 def apply_in_blocks(function: Callable[[Any], Any], padded: np.ndarray, reach: int) -> np.ndarray:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
-import keras
 import numpy as np
 from keras import ops
 
@@ -53,7 +52,13 @@ class NetBank(Part):
         """`nets` picks the networks to run; the default is all."""
         for index, kernel in enumerate(self.kernels):
             kernel = ops.convert_to_tensor(kernel) if nets is None else pick(kernel, nets)
-            hidden = (
-                ops.matmul(kernel[..., :-1], keras.activations.silu(hidden) if index else hidden) + kernel[..., -1:]
-            )
+            # With one input the product is element-wise, and fuses with what follows.
+            product = ops.multiply if kernel.shape[-1] == 2 else ops.matmul
+            hidden = product(kernel[..., :-1], _silu(hidden) if index else hidden) + kernel[..., -1:]
         return hidden
+
+
+def _silu(x: Tensor) -> Tensor:
+    """`x sigmoid(x)` by way of tanh, which is quicker on a CPU."""
+    half = x * 0.5
+    return half + half * ops.tanh(half)

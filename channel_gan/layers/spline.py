@@ -4,6 +4,8 @@ Knots grow outwards from the middle one, so a change in a tail never moves the b
 outer knots the map is linear, which keeps the tails Gaussian. All-zero parameters give the identity.
 """
 
+import operator
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -70,24 +72,35 @@ def _find_bin(point: Tensor, parameters: Tensor, inverse: bool) -> _Bin:
     log_slope = ops.clip(log_slope, -LOG_LIMIT, LOG_LIMIT)
     width = _bounded_exp(log_width) * (INITIAL_SPAN / bins)
     height = width * ops.exp(log_slope)
-    edge, other = np.arange(bins)[:, None], np.arange(bins)
-    outwards = ((other < edge).astype("float32") - (other < bins // 2)).astype("float32")
-    epsilon, value = middle + ops.matmul(outwards, width), ops.matmul(outwards, height)
-
     # A knot's derivative starts from the slopes on its two sides, so the spline is smooth unless told otherwise.
-    sides = np.eye(bins, dtype="float32")[[0, *range(bins), bins - 1]]
-    log_derivative = log_bend + ops.matmul((sides[1:] + sides[:-1]) / 2, log_slope)
-    tables = (epsilon, value, width, height, log_derivative[:, :-1], log_derivative[:, 1:])
+    below, above = [0, *range(bins)], [*range(bins), bins - 1]
     if inverse:
-        # A one-hot sum has a cheap gradient, which training needs. A chain of selects is faster for sampling.
+        # Whole tables and a one-hot sum have a cheap gradient, which training needs.
+        outwards = np.tri(bins, k=-1, dtype="float32") - (np.arange(bins) < bins // 2)
+        epsilon, value = middle + ops.matmul(outwards, width), ops.matmul(outwards, height)
+        halves = np.eye(bins, dtype="float32") / 2
+        log_derivative = log_bend + ops.matmul(halves[below] + halves[above], log_slope)
         passed = ops.cast(point[:, None] >= value[:, 1:], "float32")
-        chosen = ops.pad(passed, [[0, 0], [1, 0], [0, 0]], constant_values=1) - ops.pad(
-            passed, [[0, 0], [0, 1], [0, 0]]
-        )
+        chosen = ops.pad(passed, [[0, 0], [1, 0], [0, 0]], constant_values=1)
+        chosen = chosen - ops.pad(passed, [[0, 0], [0, 1], [0, 0]])
+        tables = (epsilon, value, width, height, log_derivative[:, :-1], log_derivative[:, 1:])
         at = [ops.sum(chosen * table, axis=1) for table in tables]
     else:
-        at = [table[:, 0] for table in tables]
-        for index in range(1, bins):
-            passed = point >= epsilon[:, index]
-            at = [ops.where(passed, table[:, index], held) for table, held in zip(tables, at, strict=True)]
+        # Row by row, with a chain of selects, sampling fuses into one pass.
+        width, height, log_slope, log_bend = (ops.unstack(t, axis=1) for t in (width, height, log_slope, log_bend))
+        log_derivative = [
+            bend + (log_slope[low] + log_slope[high]) / 2
+            for bend, low, high in zip(log_bend, below, above, strict=True)
+        ]
+        edges = _lower_edges(middle[:, 0], width), _lower_edges(0.0, height)
+        at, *later = zip(*edges, width, height, log_derivative[:-1], log_derivative[1:], strict=True)
+        for row in later:
+            passed = point >= row[0]
+            at = [ops.where(passed, new, held) for new, held in zip(row, at, strict=True)]
     return _Bin._make([*at[:4], *map(_bounded_exp, at[4:])])
+
+
+def _lower_edges(middle: Tensor, sizes: list[Tensor]) -> list[Tensor]:
+    half = len(sizes) // 2
+    downwards = list(accumulate(sizes[half - 1 :: -1], operator.sub, initial=middle))
+    return [*downwards[:0:-1], *accumulate(sizes[half:-1], initial=middle)]

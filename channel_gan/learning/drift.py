@@ -1,7 +1,7 @@
 """Finds a hidden state that changes slowly, and takes it out of the pairs so that the rest is a static channel."""
 
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 from scipy import signal
@@ -80,16 +80,12 @@ class _PathSearch:
     def regressors(self, modes: np.ndarray) -> np.ndarray:
         taps = self.taps(modes).astype(self.padded.dtype)[::-1]
         columns = zip(self.padded.T, taps.swapaxes(0, 1), strict=True)
-        return sum(
-            signal.oaconvolve(column[:, None, None], own, "full", axes=0) for column, own in columns
-        )[  # type: ignore[index]
-            2 * self.reach : len(self.padded)
-        ]
+        full = reduce(np.add, (signal.oaconvolve(column[:, None, None], own, axes=0) for column, own in columns))
+        return full[2 * self.reach : len(self.padded)]
 
     def static_fit(self, y: np.ndarray) -> np.ndarray:
-        return self.regressors((self.features.conj().T @ y[: len(self.features)] / len(self.features))[..., None])[
-            ..., 0
-        ]
+        mode = self.features.conj().T @ y[: len(self.features)] / len(self.features)
+        return self.regressors(mode[..., None])[..., 0]
 
     def run(self, residual: np.ndarray) -> tuple[np.ndarray, Track] | None:
         """The modes and their gains. Strong paths hide weak ones, so the search repeats on what is left."""

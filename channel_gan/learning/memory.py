@@ -3,10 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from keras import ops
 from scipy import fft
 
-from channel_gan.layers.mean_response import polynomial_terms
 from channel_gan.learning.regression import NormalEquations, Windows, choose_reach, design_of, predict, windows_of
 from channel_gan.pairs import MAX_MEMORY, Pairs, thin
 
@@ -29,10 +27,6 @@ class Reaches:
         return max(self.linear, self.polynomial, self.mixed)
 
 
-def polynomial_windows(pairs: Pairs) -> Windows:
-    return windows_of(ops.convert_to_numpy(polynomial_terms(pairs.x, pairs.x_layout.is_complex)))
-
-
 def _current_row(pairs: Pairs) -> list[tuple[Windows, int]]:
     """Features that can follow any smooth response to one row.
 
@@ -41,7 +35,7 @@ def _current_row(pairs: Pairs) -> list[tuple[Windows, int]]:
     count = max(1, HINGES // pairs.x.shape[1])
     knots = np.quantile(pairs.x[thin(pairs.rows()[0], 10_000)], (np.arange(count) + 0.5) / count, axis=0)
     hinges = windows_of(pairs.x, lambda near: np.maximum(near - knots, 0))
-    return [(polynomial_windows(pairs), 0), (hinges, 0)]
+    return [(windows_of(pairs.polynomial), 0), (hinges, 0)]
 
 
 def find_memory(pairs: Pairs, memory: int | None) -> Reaches:

@@ -88,7 +88,9 @@ def learn_shape(
     if not narrow:
         shape, task = build(parents, 8 if parents.shape[1] == 1 else 16 if parents.shape[1] <= 3 else 32, 8)
     final = shape.with_parents(parents)
-    if not descend(trainer, "noise", task, 1.0, 2000 if outputs == 1 else 3000, model=preview(final)):
+    # A few small networks can afford the rounds that it takes to see a large capture whole.
+    epochs = 2000 if outputs == 1 else 3000 if outputs > 16 else int(np.clip(len(z) // 200, 3000, 5000))
+    if not descend(trainer, "noise", task, 1.0, epochs, model=preview(final)):
         return None
     gains = ops.convert_to_numpy(normal_loss(task.held_out_targets)) - task.held_out_losses()
     # A low bar: keeping a flow that was not needed costs only speed.

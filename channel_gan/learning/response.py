@@ -7,7 +7,7 @@ import numpy as np
 from channel_gan.layers.mean_response import MeanResponse
 from channel_gan.learning.distortion import learn_distortion
 from channel_gan.learning.evidence import is_gain
-from channel_gan.learning.memory import Reaches, polynomial_windows
+from channel_gan.learning.memory import Reaches
 from channel_gan.learning.regression import RIDGE, NormalEquations, design_of, predict, windows_of
 from channel_gan.pairs import Pairs, thin
 from channel_gan.sampler import apply_in_blocks
@@ -55,7 +55,7 @@ def _polynomial_helps(pairs: Pairs, reaches: Reaches) -> bool:
     if reaches.polynomial or not reaches.linear:
         return reaches.polynomial > 0
     train, held_out = (thin(rows, 30_000) for rows in pairs.rows(reaches.linear))
-    design = design_of((windows_of(pairs.x), reaches.linear), (polynomial_windows(pairs), 0))
+    design = design_of((windows_of(pairs.x), reaches.linear), (windows_of(pairs.polynomial), 0))
     equations = NormalEquations(design, pairs.y, train)
     linear = np.arange(len(equations.gram)) <= (2 * reaches.linear + 1) * pairs.x.shape[1]
     without, within = (
@@ -71,7 +71,7 @@ def _least_squares(pairs: Pairs, target: np.ndarray, reach: int, polynomial_reac
     response = MeanResponse(limit.tolist(), is_complex, target.shape[1], reach, polynomial_reach, None)
     parts, variables = [(windows_of(pairs.x), reach)], [response.bias, response.taps]
     if polynomial_reach is not None:
-        parts.append((polynomial_windows(pairs), polynomial_reach))
+        parts.append((windows_of(pairs.polynomial), polynomial_reach))
         variables.append(response.polynomial)
     sizes = [int(np.prod(variable.shape[:-1])) for variable in variables]
     rows = thin(pairs.rows(response.reach)[0], max(50 * sum(sizes), int(LEAST_SQUARES_WORK / sum(sizes) ** 2)))
