@@ -210,7 +210,8 @@ class ChannelModel(keras.Model):
             first, stop = block.first - self.memory, block.first + block.size + self.memory
             return block.cut(padded_rows(read, rows, first, stop, rest))
 
-        blocks = plan_blocks(rows, self.y_layout.width, self.memory, warm_up)
+        width = max(self.x_layout.width, self.noise_width, self.y_layout.width)
+        blocks = plan_blocks(rows, width, self.memory, warm_up)
         return in_parallel(partial(job, block, x_of(block), *extras(block)) for block in blocks)
 
     def _check_shapes(self, x: Tensor, noise: Tensor) -> None:

@@ -1,4 +1,4 @@
-"""Runs a generator over a signal of any length, in blocks of one fixed size, so that it compiles once."""
+"""Runs a generator over a signal of any length, in blocks of two fixed sizes, so that each compiles once."""
 
 import os
 from collections import deque
@@ -10,11 +10,13 @@ import numpy as np
 from keras import ops
 from numpy.lib.stride_tricks import sliding_window_view
 
-# Real values of output in a tile: few enough that the hidden layers stay in the processor's cache.
+# Real values in a tile: few enough that the hidden layers stay in the processor's cache.
 TILE_VALUES = 1 << 11
 MIN_TILE_ROWS = 256
 # The same for a block of tiles: enough to hide the cost of a call.
 BLOCK_VALUES = 1 << 17
+# A short signal gets a block of its own size, since even unused tiles are copied.
+SMALL_TILES = 4
 EAGER_BLOCK = 1 << 14
 WORKERS = min(os.cpu_count() or 1, 8)
 
@@ -57,9 +59,11 @@ class Block(NamedTuple):
 
 
 def plan_blocks(rows: int, width: int, memory: int, warm_up: int) -> Iterator[Block]:
-    """Cover `rows` rows of `width` outputs, where each row depends on the noise of `warm_up` earlier ones."""
+    """Cover `rows` rows, where each depends on the noise of `warm_up` earlier ones. `width` is the widest array's."""
     step = max(MIN_TILE_ROWS, TILE_VALUES // width, 8 * (memory + warm_up))
     tiles = max(1, BLOCK_VALUES // (step * width))
+    if rows <= SMALL_TILES * MIN_TILE_ROWS:
+        step, tiles = MIN_TILE_ROWS, SMALL_TILES
     start = 0
     while start < rows:
         first = max(0, start - warm_up)

@@ -76,4 +76,4 @@ class RandomGains(Part):
 
 def _sum(terms: Tensor, axis: int) -> Tensor:
     """A few terms are added one by one, which fuses with the arithmetic around it; a reduction does not."""
-    return sum(ops.unstack(terms, axis=axis)) if terms.shape[axis] <= 4 else ops.sum(terms, axis=axis)
+    return sum(ops.unstack(terms, axis=axis)) if terms.shape[axis] <= 8 else ops.sum(terms, axis=axis)

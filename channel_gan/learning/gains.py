@@ -10,6 +10,7 @@ from channel_gan.learning.evidence import is_gain
 from channel_gan.learning.noise import HALF_LOG_TWO_PI, Splits, learn_mixing, unmix
 from channel_gan.pairs import thin
 from channel_gan.sampler import apply_in_blocks
+from channel_gan.training.descent import Descent
 from channel_gan.training.loop import Trainer
 
 MAX_GAINS = 16
@@ -49,6 +50,7 @@ def learn_gains(
     if not is_gain(constant - task.held_out_losses()[0]):
         return None
     rows = thin(splits[1], CALIBRATION_VALUES // (shape[0] * shape[1]))
+    gains = _without_idle_gains(gains, task, conditions[rows])
     _calibrate(gains, conditions[rows], unit[rows])
     gains.loadings.assign(gains.loadings * scale[:, None])
     gains.log_noise.assign(gains.log_noise + np.log(scale)[:, None, None])
@@ -59,6 +61,28 @@ def learn_gains(
 
     white, log_scale = np.split(apply_in_blocks(whiten, np.column_stack([conditions, unit * scale]), 0), 2, axis=1)
     return gains, white, float(log_scale[splits[1]].mean(axis=0).sum())
+
+
+def _without_idle_gains(gains: RandomGains, task: Descent, conditions: np.ndarray) -> RandomGains:
+    """The fewest gains that fit held-out rows as well as any number. The power of the rest becomes white noise."""
+    factors, noise = map(ops.convert_to_numpy, gains.factors(conditions.T))
+    scaled = (factors / noise).reshape(len(factors), -1)
+    strongest_first = np.linalg.eigh(scaled @ scaled.T)[1].T[::-1]
+    loadings = np.tensordot(strongest_first, gains.loadings.numpy(), 1)
+    powers = np.square(np.tensordot(strongest_first, factors, 1)).mean(axis=2, keepdims=True)
+
+    def log_noise(count: int) -> np.ndarray:
+        return np.log(noise**2 + powers[count:].sum(axis=0))[..., None] / 2
+
+    def losses(count: int) -> np.ndarray:
+        gains.set_weights([loadings * (np.arange(len(loadings)) < count)[:, None, None], log_noise(count)])
+        return task.held_out_losses()[0]
+
+    by_count = np.array([losses(count) for count in range(1, len(loadings) + 1)])
+    count = 1 + int(is_gain(by_count - by_count[by_count.mean(axis=1).argmin()], 1.0).argmin())
+    fewer = RandomGains(conditions.shape[1], len(noise), count)
+    fewer.set_weights([loadings[:count], log_noise(count)])
+    return fewer
 
 
 def _calibrate(gains: RandomGains, conditions: np.ndarray, z: np.ndarray) -> None:

@@ -42,7 +42,7 @@ def measure(name: str, work: Callable[[], Any], warm: bool = False) -> Reading:
 def files(x: np.ndarray, y: np.ndarray, folder: Path) -> Iterator[Reading]:
     for suffix in (".npy", ".cf32", ".sigmf-meta", ".mat", ".csv"):
         path = folder / f"{len(x)}{suffix}"
-        yield measure(f"write {suffix}", partial(channel_gan.write_signal, path, [x], len(x)))
+        yield measure(f"write {suffix}", partial(channel_gan.write_signal, path, [x], len(x)), warm=True)
         yield measure(
             f"read {suffix}", partial(lambda path: np.array(channel_gan.read_signal(path)[:]), path), warm=True
         )
@@ -54,7 +54,8 @@ def model(x: np.ndarray, y: np.ndarray, folder: Path) -> Iterator[Reading]:
     train, test = channel_gan.hold_out(x, y)
     fits = []
     yield measure("fit", lambda: fits.append(channel_gan.fit(train.x, train.y)))
-    fitted: Any = fits[0]
+    fits[0].save(folder / "channel.keras")
+    fitted = channel_gan.load(_first_model(folder / "channel.keras"))
     yield measure("sample", partial(fitted.sample, x), warm=True)
     yield measure("mean", partial(fitted.mean, x), warm=True)
     yield measure("log_prob", partial(fitted.log_prob, x, y), warm=True)
@@ -77,9 +78,11 @@ def commands(x: np.ndarray, y: np.ndarray, folder: Path) -> Iterator[Reading]:
     for arguments in (
         "--help",
         "fit tx.npy rx.npy --out run --force",
-        "sample run/channel.keras tx.npy --out drawn.npy",
-        "evaluate run/channel.keras tx.npy rx.npy --out judged --force",
+        "sample run/first.keras tx.npy --out drawn.npy",
+        "evaluate run/first.keras tx.npy rx.npy --out judged --force",
     ):
+        if "first.keras" in arguments:
+            _first_model(folder / "run" / "channel.keras")
         # The child prints its own peak, since the figure that the system keeps for a child includes its parent's.
         script = (
             "import atexit; atexit.register(lambda: print(open('/proc/self/status').read())); "
@@ -95,6 +98,12 @@ def images(x: np.ndarray, _: np.ndarray, __: Path) -> Iterator[Reading]:
     seconds: dict[str, float] = {}
     peak = measure("", lambda: seconds.update(growth.timings(len(x) // 200)))[2]
     return ((f"images: {name}", value, peak) for name, value in seconds.items())
+
+
+def _first_model(path: Path) -> Path:
+    """Both sizes use the model of the first, since more rows can give a larger one."""
+    first = path.with_stem("first")
+    return first if first.exists() else path.rename(first)
 
 
 def _peak_megabytes(status: str) -> float:

@@ -5,18 +5,20 @@ from __future__ import annotations
 import contextlib
 import io
 import tempfile
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from experiments.benchmarks.measuring import print_row, shared_option, timed
+from experiments.benchmarks.measuring import best_seconds, print_row, shared_option, timed
 from experiments.command import Command
 
 if TYPE_CHECKING:
     import numpy as np
 
 OPENDPD_EPOCHS = 150
+SAMPLED_ROWS = 2_000_000
 
 
 def amplifier_rows(shared: Path, name: str, *splits: str) -> list[np.ndarray]:
@@ -56,6 +58,7 @@ def show_fit(title: str, train: list[np.ndarray], test: list[np.ndarray], seed: 
         scores.autocorrelation_gap,
         scores.discriminator.value,
         seconds,
+        SAMPLED_ROWS / best_seconds(partial(model.sample, np.resize(x, SAMPLED_ROWS))) / 1e6,
     )
     return seconds
 
@@ -76,7 +79,7 @@ def opendpd_seconds() -> float:
 def main(shared: Path | None, seed: int, opendpd: bool) -> None:
     if shared is None:
         raise ValueError("The captures are not part of the project. Name their folder with --shared.")
-    print_row("", "NMSE, dB", "no edges", "ACF gap", "judge", "fit, s")
+    print_row("", "NMSE, dB", "no edges", "ACF gap", "judge", "fit, s", "M samples/s")
     if opendpd:
         train, test = (amplifier_rows(shared, "APA_200MHz", split) for split in ("train", "test"))
         ours, theirs = show_fit("APA_200MHz, train only", train, test, seed), opendpd_seconds()

@@ -44,6 +44,7 @@ def test_outputs_that_share_a_gain_are_drawn_together(rng):
     probe = np.array([1.0, -1.0, 0.5])
     covariance = np.cov(model.sample(np.tile(probe, (50_000, 1)), seed=0).T)
     np.testing.assert_allclose(covariance, np.outer(probe, probe) + 0.04 * np.eye(3), atol=0.12)
+    assert model.generator.gains.loadings.shape[0] == 1
 
 
 def test_doppler_fading_keeps_its_time_structure(rng):

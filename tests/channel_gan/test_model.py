@@ -26,7 +26,7 @@ def inputs_for(model, rows):
 
 
 def test_sampling_in_blocks_equals_one_call(model):
-    x = inputs_for(model, 20_000)
+    x = inputs_for(model, 140_000)  # More than one block.
     noise = np.random.default_rng(3).standard_normal((len(x), model.noise_width), np.float32)
     whole = model.y_layout.from_real(model.generate(model.x_layout.to_real(x), noise))
     np.testing.assert_allclose(model.sample(x, seed=3), whole, atol=1e-4)
@@ -82,7 +82,7 @@ def test_misuse_is_named(flow_model, gan_model, flow_memory_model):
         (lambda: flow_model.sample(np.ones((5, 2))), "wrong width"),
         (lambda: flow_model.sample(np.ones(5, complex)), "wrong width"),
         (lambda: flow_memory_model.mean(np.ones((5, 3))), "wrong width"),
-        (lambda: flow_model.sample(np.r_[np.ones(20_000), np.nan]), "NaN.*row 20000"),
+        (lambda: flow_model.sample(np.r_[np.ones(140_000), np.nan]), "NaN.*row 140000"),
         (lambda: flow_model(np.ones((5, 2))), "wrong shape"),
         (lambda: flow_model.generate(np.ones((5, 1)), np.ones((4, 1))), "noise has the wrong shape"),
         (lambda: flow_model.log_prob([1.0], [1.0, 2.0]), "same length"),
