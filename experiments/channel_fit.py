@@ -5,12 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+import click
+
 from experiments.devices import choose_strategy
 from experiments.progress import progress_bar
 
 if TYPE_CHECKING:
     from channel_gan import ChannelModel
     from channel_gan.training.loop import Progress
+
+# Not read from `channel_gan.METHODS`, which would make `--help` import TensorFlow.
+METHOD = click.Choice(["flow", "gan", "wgan", "mse"])
 
 
 def fit_with_progress(

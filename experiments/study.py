@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from experiments.channel_fit import fit_with_progress
+from experiments.channel_fit import METHOD, fit_with_progress
 from experiments.runs import prepare_folder, staged, write_json
 
 if TYPE_CHECKING:
@@ -33,10 +33,9 @@ class Options:
 def study_options(name: str, pairs: int = 100_000) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Give a command the shared options, gathered in its first argument."""
     count = click.IntRange(min=1)
-    method = click.Choice(["gan", "flow", "wgan", "mse"])
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
-        @click.option("--method", "methods", type=method, multiple=True, default=["gan", "flow"], show_default=True)
+        @click.option("--method", "methods", type=METHOD, multiple=True, default=["gan", "flow"], show_default=True)
         @click.option("--epochs", type=count, help="The most update rounds that a method may take.")
         @click.option(
             "--early-stop/--no-early-stop", default=True, help="Stop on a held-out distance, or run to the end."

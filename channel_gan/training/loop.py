@@ -159,7 +159,7 @@ class Trainer:
                 values = task.rounds(self.strategy, seed, range(done, done + count), rates)
                 done += count
                 self.epoch = began + done
-                if done == rule.end > rule.cooling_from:
+                if self.early_stop and done == rule.end > rule.cooling_from:
                     task.settle()
                 distance = self._agree(float(task.distance()))
                 if not (math.isfinite(distance) and np.isfinite(values).all()):

@@ -9,6 +9,7 @@ import click
 
 from experiments.benchmarks.measuring import best_seconds, print_row, timed
 from experiments.bpsk_study import DRAWS, score_draws
+from experiments.channel_fit import METHOD
 from experiments.command import Command
 
 if TYPE_CHECKING:
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 
     from channel_gan.channels import ScalarChannel
 
-PARTS = ["flow", "gan", "wgan", "mse", "tails", "units", "loop"]
+PARTS = [*METHOD.choices, "tails", "units", "loop"]
 
 
 def fit_and_draw(

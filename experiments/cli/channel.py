@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from experiments import channel_fit
 from experiments.cli.channel_inputs import Source, read_pair, refuse_overwriting, source_options
 from experiments.cli.channel_results import MODEL, REPORT, RESULTS, Run, explaining_failure_to_write
 from experiments.command import Group
@@ -42,7 +43,7 @@ def main() -> None:
 @main.command()
 @source_options("tx", "rx")
 @folder_option
-@click.option("--method", type=click.Choice(["flow", "gan", "wgan", "mse"]), default="flow", show_default=True)
+@click.option("--method", type=channel_fit.METHOD, default="flow", show_default=True)
 @click.option("--memory", default="auto", callback=_parse_memory, metavar="auto|N", help="Rows seen on each side.")
 @click.option("--epochs", type=click.IntRange(1), help="The most update rounds to take.")
 @click.option("--early-stop/--no-early-stop", default=True, help="Stop when held-out rows no longer improve.")
@@ -67,11 +68,10 @@ def fit(tx: Source, rx: Source, out: Path, test_fraction: float, no_align: bool,
     capture = read_pair(tx, rx, correct=not no_align)
 
     from channel_gan.evaluation import evaluate, hold_out
-    from experiments.channel_fit import fit_with_progress
 
     with capture.named_in_errors():
         train, test = hold_out(capture.pair.x, capture.pair.y, capture.pair.breaks, test_fraction)
-        model = fit_with_progress(train.x, train.y, breaks=train.breaks, **options)
+        model = channel_fit.fit_with_progress(train.x, train.y, breaks=train.breaks, **options)
     run = Run(out, capture, {"training_rows": len(train), "seed": options["seed"]})
     try:
         if model.record.interrupted:

@@ -76,6 +76,10 @@ def test_help_imports_nothing_heavy():
     )
 
 
+def test_the_commands_offer_every_method():
+    assert tuple(channel_fit.METHOD.choices) == channel_gan.METHODS
+
+
 def test_fit_aligns_one_file_s_two_signals_and_fails_a_model_without_noise(files, tmp_path):
     x, y = files
     savemat("<both>.mat", {"sent": x, "received": np.concatenate([0.01 * y[:37].conj(), y])})
@@ -134,7 +138,7 @@ def test_evaluate_scores_a_new_capture_and_can_match_its_carrier_phase(files, fl
 @pytest.mark.parametrize("suffix", [".npy", ".cf32", ".sigmf-meta", ".mat", ".csv"])
 def test_sample_writes_what_python_draws_in_one_piece(files, flow_memory_model, monkeypatch, suffix):
     monkeypatch.setattr(channel_gan, "load", lambda _: flow_memory_model)  # Its sampler is already compiled.
-    x = np.tile(files[0], 7)
+    x = np.tile(files[0], 25)
     x.tofile("long.cf32")
     result = run("sample", "model.keras", "long.cf32", "--seed", 3, "--out", f"out/y{suffix}")
     assert result.exit_code == 0 and result.stderr == ""
@@ -151,7 +155,7 @@ def test_sample_gives_the_mean_and_warns_once_outside_the_valid_range(files, flo
 
 
 def test_a_bad_row_late_in_the_input_leaves_the_earlier_output(files, tmp_path):
-    np.save("bad.npy", np.append(np.tile(files[0], 7), np.nan))
+    np.save("bad.npy", np.append(np.tile(files[0], 25), np.nan))
     (tmp_path / "y.npy").write_text("earlier")
     before = contents(tmp_path)
     assert refused(run("sample", "model.keras", "bad.npy", "--out", "y.npy"), "bad.npy", "NaN")
