@@ -13,6 +13,7 @@ import numpy as np
 from keras import ops
 
 from channel_gan.compiling import compile_tiled
+from channel_gan.format_version import FORMAT_VERSION, without_version
 from channel_gan.input_range import InputRange
 from channel_gan.layers.flow_generator import FlowGenerator
 from channel_gan.layers.post_generator import PostGenerator
@@ -20,8 +21,6 @@ from channel_gan.layers.sampling import Epsilon, Tensor, register
 from channel_gan.layout import Layout
 from channel_gan.record import Record
 from channel_gan.sampler import Block, NoiseStream, in_parallel, padded_rows, plan_blocks
-
-FORMAT_VERSION = 1
 
 
 @register
@@ -168,12 +167,7 @@ class ChannelModel(keras.Model):
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> ChannelModel:
-        config = dict(config)
-        if (version := config.pop("format_version")) > FORMAT_VERSION:
-            raise ValueError(
-                f"The model has format version {version}, which is newer than this release's {FORMAT_VERSION}. "
-                "Upgrade channel-gan."
-            )
+        config = without_version(config)
         kinds = {"x_layout": Layout, "y_layout": Layout, "input_range": InputRange, "record": Record}
         parts = {name: kind(**keras.saving.deserialize_keras_object(config[name])) for name, kind in kinds.items()}
         return cls(**{**config, **parts, "generator": keras.saving.deserialize_keras_object(config["generator"])})

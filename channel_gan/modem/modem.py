@@ -10,6 +10,7 @@ import keras
 import numpy as np
 from keras import ops
 
+from channel_gan.format_version import FORMAT_VERSION, without_version
 from channel_gan.input_range import InputRange
 from channel_gan.layers.sampling import Tensor, register
 from channel_gan.layout import as_signal, complex_columns, real_columns
@@ -72,11 +73,17 @@ class Modem(keras.Model):
         return self.decoder(ops.reshape((y - self.y_offset) / self.y_scale, (-1, self.code.uses * len(self.y_scale))))
 
     def get_config(self) -> dict[str, Any]:
-        code = {**asdict(self.code), "held": list(self.code.held.items())}
-        return {"name": self.name, "code": code, "y_offset": self.y_offset.tolist(), "y_scale": self.y_scale.tolist()}
+        return {
+            "format_version": FORMAT_VERSION,
+            "name": self.name,
+            "code": {**asdict(self.code), "held": list(self.code.held.items())},
+            "y_offset": self.y_offset.tolist(),
+            "y_scale": self.y_scale.tolist(),
+        }
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Modem:
+        config = without_version(config)
         code = keras.saving.deserialize_keras_object(config["code"])
         limits = {name: tuple(values) for name, values in code["input_range"].items()}
         code |= {"input_range": InputRange(**limits), "held": dict(code["held"])}

@@ -1,10 +1,12 @@
+from pathlib import Path
+
 import keras
 import numpy as np
 import pytest
 from scipy import stats
 
 from channel_gan.input_range import InputRange
-from channel_gan.modem import Code, ExactChannel, symbol_error_rate, train_modem
+from channel_gan.modem import Code, ExactChannel, Modem, symbol_error_rate, train_modem
 
 DISC = InputRange((-2.0, -2.0), (2.0, 2.0), (2.0,))
 LINE = InputRange((-3.0,), (3.0,), (3.0,))
@@ -54,6 +56,19 @@ def test_a_saved_modem_encodes_and_decodes_the_same(modem, tmp_path):
     y = Noise(1)(modem.encode(np.arange(200) % 4), np.random.default_rng(0))
     assert loaded.code == modem.code and np.array_equal(loaded.codebook, modem.codebook)
     assert np.array_equal(loaded.decode(y), modem.decode(y))
+
+
+def test_a_modem_of_format_1_still_gives_its_outputs():
+    fixtures = Path(__file__).parent / "fixtures"
+    loaded, stored = keras.models.load_model(fixtures / "modem_v1.keras"), np.load(fixtures / "modem_v1.npz")
+    assert loaded.code == Code(WITH_SNR, messages=4, uses=2, power=2, held={2: 10})
+    np.testing.assert_allclose(loaded.encode(np.arange(4)), stored["x"], atol=1e-6)
+    np.testing.assert_allclose(loaded(stored["y"]), stored["logits"], atol=1e-3)
+
+
+def test_a_modem_of_a_newer_format_asks_for_an_upgrade(modem):
+    with pytest.raises(ValueError, match="version 2.*Upgrade"):
+        Modem.from_config(modem.get_config() | {"format_version": 2})
 
 
 def test_the_optimiser_cannot_leave_the_input_range_or_move_a_held_column():

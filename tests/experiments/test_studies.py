@@ -4,11 +4,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from click.testing import CliRunner
 
 import channel_gan
 import experiments
+from channel_gan import channels
 from experiments import awgn, doppler, qam16, sampling_layer
 from experiments.runs import prepare_folder, staged
 
@@ -69,8 +71,28 @@ def test_a_failed_write_leaves_the_earlier_result(tmp_path):
         prepare_folder(tmp_path / "result" / "below")
 
 
-def test_the_doppler_study_learns_a_rician_channel(tmp_path):
-    options = ["--channel", "rician", "--symbols", "50000", "--draws", "1", "--epochs", "1"]
-    learned = run(doppler.main, tmp_path, *options)["rician"]["learned"]
+@pytest.fixture(scope="module")
+def rician_run(tmp_path_factory):
+    out = tmp_path_factory.mktemp("doppler")
+    run(doppler.main, out, "--channel", "rician", "--symbols", "50000", "--draws", "1", "--epochs", "1")
+    return out
+
+
+def test_the_doppler_study_learns_a_rician_channel(rician_run):
+    learned = json.loads((rician_run / "metrics.json").read_text())["rician"]["learned"]
     # 50,000 symbols hold about 1,000 independent fades.
     assert learned["k_db"] == pytest.approx(5, abs=0.8) and learned["autocorrelation_error"] < 0.12
+
+
+@pytest.mark.parametrize(("doppler_shift", "trusted"), [(0.01, True), (0.002, False)])
+def test_the_verdict_trusts_the_learned_fading_only_at_its_own_speed(rician_run, doppler_shift, trusted):
+    rng = np.random.default_rng(1)
+    x = channels.draw_symbols(channels.square_qam(4), 50_000, rng)
+    y = channels.DopplerFading(doppler_shift, k_db=5.0)(x, rng)
+    result = channel_gan.evaluate(channel_gan.load(rician_run / "rician.keras"), x, y)
+    assert result.passed == trusted, result.checks
+
+
+def test_the_learned_fading_exports_to_onnx(rician_run):
+    pytest.importorskip("onnxruntime")
+    assert channel_gan.export_onnx(channel_gan.load(rician_run / "rician.keras"), rician_run / "rician.onnx") < 1e-4

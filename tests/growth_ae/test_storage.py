@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import growth_ae
+from growth_ae.evaluation.pixels import psnr
 
 
 def rewrite(source, target, edit):
@@ -23,6 +24,15 @@ def test_format_1_loads_with_the_outputs_that_its_writer_gave(saved, preset):
     images = growth_ae.open_images(saved / "discs.npz", "test").take([0, 1])
     np.testing.assert_allclose(model.reconstruct(images), expected["outputs"], atol=1e-4)
     np.testing.assert_allclose(model.sample(2, seed=0), expected["samples"], atol=1e-4)
+
+
+def test_a_checkpoint_of_format_1_restores_the_weights_that_it_scored(saved, discs):
+    model = growth_ae.build(16, "tuned", latent_size=8, width=12)
+    trainer = growth_ae.Trainer(model, discs, growth_ae.recipe_for("tuned", epochs=10))
+    trainer.load_checkpoint(saved / "checkpoint_v1.npz")
+    held_out = trainer.batches.held_out
+    assert trainer.step == int(trainer.optimizer.iterations) == 101
+    assert psnr(held_out, model.reconstruct(held_out)) == pytest.approx(trainer.history[-1]["psnr_db"], abs=1e-4)
 
 
 def test_a_saved_model_loads_through_keras_alone(small_model, tmp_path):
