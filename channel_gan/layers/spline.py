@@ -93,7 +93,7 @@ def _find_bin(point: Tensor, parameters: Tensor, inverse: bool) -> _Bin:
             for bend, low, high in zip(log_bend, below, above, strict=True)
         ]
         edges = _lower_edges(middle[:, 0], width), _lower_edges(0.0, height)
-        at, *later = zip(*edges, width, height, log_derivative[:-1], log_derivative[1:], strict=True)
+        at, *later = map(list, zip(*edges, width, height, log_derivative[:-1], log_derivative[1:], strict=True))
         for row in later:
             passed = point >= row[0]
             at = [ops.where(passed, new, held) for new, held in zip(row, at, strict=True)]
