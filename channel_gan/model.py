@@ -18,7 +18,7 @@ from channel_gan.input_range import InputRange
 from channel_gan.layers.flow_generator import FlowGenerator
 from channel_gan.layers.post_generator import PostGenerator
 from channel_gan.layers.sampling import Epsilon, Tensor, register
-from channel_gan.layout import Layout
+from channel_gan.layout import Layout, real_columns
 from channel_gan.record import Record
 from channel_gan.sampler import Block, NoiseStream, in_parallel, padded_rows, plan_blocks
 
@@ -93,8 +93,11 @@ class ChannelModel(keras.Model):
         return self.generator((x - x_offset) / x_scale, noise) * y_scale + y_offset
 
     def predict(self, x: Any, *_: Any, **__: Any) -> np.ndarray:
-        """The call, as NumPy. It never cuts a sequence into batches."""
-        return ops.convert_to_numpy(self(x))
+        """The call, as NumPy. It never cuts a sequence into batches, and draws a single one as fast as `sample`."""
+        if np.ndim(x) != 2:
+            return ops.convert_to_numpy(self(x))
+        seed = keras.random.randint((), 0, 2**31 - 1, seed=self.epsilon.seed_generator)
+        return real_columns(self.sample(ops.convert_to_numpy(x), int(seed))).astype(np.float32, copy=False)
 
     def sample(self, x: Any, seed: int | None = None) -> np.ndarray:
         """One draw of y, in the layout and units of the fitted y. The same seed gives the same draw."""

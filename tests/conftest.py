@@ -3,6 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 
 import channel_gan
 import experiments  # noqa: F401  (quietens TensorFlow in the processes that tests start)
@@ -56,6 +57,25 @@ def gan_model(fading_pairs):
 @pytest.fixture(scope="session")
 def flow_memory_model(amplifier_pairs):
     return channel_gan.fit(*amplifier_pairs, epochs=1000)
+
+
+@pytest.fixture(scope="session")
+def warming_link():
+    """A gain that sags with recent power, over about 20 rows, and strong phase noise, as (x, rng) -> y."""
+
+    def channel(x, rng):
+        gain = 1 - (0.5 + 0.2j) * lfilter([0.05], [1, -0.95], np.abs(x) ** 2)
+        noise = rng.normal(size=(len(x), 2)) @ [0.003, 0.003j]
+        return x * gain * np.exp(0.15j * rng.normal(size=len(x))) + noise
+
+    return channel
+
+
+@pytest.fixture(scope="session")
+def flow_long_memory_model(warming_link):
+    rng = np.random.default_rng(2)
+    x = rng.normal(size=(30_000, 2)) @ [1, 1j] / np.sqrt(2)
+    return channel_gan.fit(x, warming_link(x, rng), epochs=3000)
 
 
 @pytest.fixture(scope="session")

@@ -38,9 +38,12 @@ def check_power(measured: Outcome, drawn: Outcome) -> Check:
 
 def check_shape(measured: Outcome, drawn: Outcome) -> Check:
     """The distance between the two CDFs, at equal spread, for each real column as it is and turned by the signal."""
-    measured_values, drawn_values = _unit_spread(measured), _unit_spread(drawn)
-    levels = np.quantile(drawn_values[:20_000], np.linspace(0.025, 0.975, 20), axis=0)[:, None]
-    gap = gap_over_blocks(measured_values, drawn_values, lambda rows: (rows <= levels).mean(axis=1), SHAPE_TOLERANCE)
+    measured_values, drawn_values = _views(measured), _views(drawn)
+    levels = np.quantile(_bulk_spread(drawn_values[:20_000]), np.linspace(0.025, 0.975, 20), axis=0)[:, None]
+    # Each block finds its own centre and spread, so that their sampling error counts in the limit.
+    gap = gap_over_blocks(
+        measured_values, drawn_values, lambda rows: (_bulk_spread(rows) <= levels).mean(axis=1), SHAPE_TOLERANCE
+    )
     return gap.check(
         "Noise shape",
         "",
@@ -52,7 +55,7 @@ def check_shape(measured: Outcome, drawn: Outcome) -> Check:
 def check_tails(measured: Outcome, drawn: Outcome) -> Check:
     """How often each side exceeds the level that the other exceeds once in a thousand values."""
     share = max(TAIL_SHARE, MIN_TAIL_ROWS / len(measured.x))
-    sizes = [np.abs(_unit_spread(outcome)) for outcome in (measured, drawn)]
+    sizes = [np.abs(_unit_spread(_views(outcome))) for outcome in (measured, drawn)]
     levels = np.array([np.quantile(values, 1 - share) for values in sizes])[:, None, None]
     gap = gap_over_blocks(sizes[0], sizes[1], lambda rows: (rows > levels).mean(axis=(1, 2)), 2 * share)
     return gap.check(
@@ -119,11 +122,20 @@ def in_column(column: int, outcome: Outcome) -> str:
     return f" in column {column}" if outcome.residual.shape[1] > 1 else ""
 
 
-def _unit_spread(outcome: Outcome) -> np.ndarray:
+def _views(outcome: Outcome) -> np.ndarray:
+    return real_columns(np.hstack([outcome.residual, outcome.aligned]))
+
+
+def _unit_spread(values: np.ndarray, like: np.ndarray | None = None) -> np.ndarray:
     # The mean absolute value is steadier than the standard deviation under heavy tails.
-    values = real_columns(np.hstack([outcome.residual, outcome.aligned]))
-    values = values - values.mean(axis=0)
-    return (values / (np.abs(values).mean(axis=0) + TINY)).astype(np.float32)
+    like = values if like is None else like
+    centre = like.mean(axis=0)
+    return ((values - centre) / (np.abs(like - centre).mean(axis=0) + TINY)).astype(np.float32)
+
+
+def _bulk_spread(values: np.ndarray) -> np.ndarray:
+    """At unit spread, with centre and spread taken where impulses cannot sway them."""
+    return _unit_spread(values, np.clip(values, *np.quantile(values, [0.025, 0.975], axis=0)))
 
 
 def _input_groups(x: np.ndarray) -> tuple[np.ndarray, list[str]]:

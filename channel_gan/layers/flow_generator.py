@@ -7,19 +7,22 @@ from keras import ops
 
 from channel_gan.layers.colour import Colour
 from channel_gan.layers.drift import SEED_WIDTH, Drift
+from channel_gan.layers.envelope import Envelope
 from channel_gan.layers.learned_noise import LearnedNoise
 from channel_gan.layers.mean_response import MeanResponse
 from channel_gan.layers.part import Part
 from channel_gan.layers.random_gains import RandomGains
 from channel_gan.layers.sampling import Tensor, register
+from channel_gan.layers.turning import polar, turn
 from channel_gan.layers.windows import crop, to_columns, to_sequences, window
 
 
 @register
 class FlowGenerator(Part):
-    """`y = drift(response(x) + colour(gains(mixing @ shape(epsilon))))`, in standardised units.
+    """`y = drift(envelope(response(x)) + colour(turn(gains(mixing @ shape(epsilon)))))`, in standardised units.
 
     x is (batch, n + 2 memory, width), already padded. The noise depends on `noise_reach` rows of x on each side.
+    If it is `turned`, it is drawn as radial and tangential parts, and then given the phase of the response.
     """
 
     def __init__(
@@ -30,14 +33,16 @@ class FlowGenerator(Part):
         gains: RandomGains | None = None,
         shape: LearnedNoise | None = None,
         noise_reach: int = 0,
+        turned: bool = False,
+        envelope: Envelope | None = None,
         **kwargs: Any,
     ) -> None:
         parts = {"response": response, "drift": drift, "colour": colour, "gains": gains, "shape": shape}
-        super().__init__({**parts, "noise_reach": noise_reach}, **kwargs)
+        super().__init__({**parts, "noise_reach": noise_reach, "turned": turned, "envelope": envelope}, **kwargs)
         self.response, self.drift, self.colour, self.gains, self.shape = response, drift, colour, gains, shape
-        self.noise_reach = noise_reach
+        self.noise_reach, self.turned, self.envelope = noise_reach, turned, envelope
         self.outputs = response.bias.shape[0]
-        self.memory = max(response.reach, noise_reach, drift.reach if drift else 0)
+        self.memory = max(noise_reach, *(part.reach for part in (response, envelope, drift) if part))
         self.noise_memory = colour.length - 1 if colour else 0
         self.noise_width = self.outputs + (SEED_WIDTH if drift else 0)
         self.mixing = self.add_weight(shape=(self.outputs, self.outputs), initializer="identity", name="mixing")
@@ -48,7 +53,8 @@ class FlowGenerator(Part):
         conditions = self.conditions(x, y)
         z = to_columns(noise[..., : self.outputs])
         z = ops.matmul(self.mixing, self.shape(conditions, z) if self.shape else z)
-        z = to_sequences(self.gains(conditions, z) if self.gains else z, y)
+        z = self.gains(conditions, z) if self.gains else z
+        z = to_sequences(turn(z, to_columns(y)) if self.turned else z, y)
         y = y + (self.colour(z) if self.colour else z)
         if not self.drift:
             return y
@@ -60,7 +66,8 @@ class FlowGenerator(Part):
         return self.drift.starting_phases(noise[:, 0, self.outputs :])
 
     def static(self, x: Tensor) -> Tensor:
-        return self.response(crop(x, self.memory - self.response.reach))
+        y = self.response(crop(x, self.memory - self.response.reach))
+        return self.envelope(crop(x, self.memory - self.envelope.reach), y) if self.envelope else y
 
     def mean(self, x: Tensor) -> Tensor:
         return self.static(x) * (self.drift.mean_gain() if self.drift else 1.0)
@@ -68,12 +75,16 @@ class FlowGenerator(Part):
     def conditions(self, x: Tensor, static: Tensor) -> Tensor:
         """What the noise may depend on, (conditions, batch n). With memory, the response sums up the far rows."""
         near = window(crop(x, self.memory - self.noise_reach), self.noise_reach)
-        return to_columns(ops.concatenate([near, static], axis=-1) if self.response.reach else near)
+        columns = to_columns(ops.concatenate([near, static], axis=-1) if self.response.reach else near)
+        return ops.concatenate([polar(to_columns(static))[0] - 1, columns]) if self.turned else columns
 
     def log_density(self, x: Tensor, innovations: Tensor) -> Tensor:
         """Of the residual with its colour removed, (batch, n, outputs), as (batch, n, 1)."""
-        conditions = self.conditions(x, self.static(x))
+        static = self.static(x)
+        conditions = self.conditions(x, static)
         z, log_scale = to_columns(innovations), 0.0
+        if self.turned:
+            z = turn(z, to_columns(static), back=True)
         if self.gains:
             z, log_scale = self.gains.invert(conditions, z)
         z = ops.solve_triangular(self.mixing, z, lower=True)

@@ -1,6 +1,7 @@
 """How long and how hard each of the flow's stages trains."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,8 @@ SCOUT_EPOCHS, MIN_COOLDOWN = 400, 800
 HELD_OUT_VALUES = 1 << 17
 # The cooldown passes over the training rows about this often, so that it averages all of them.
 COOLDOWN_PASSES = 2
+# A stage that still gains this many nats for each output may run up to so many times its usual length.
+BRISK, MOST_STRETCH = 0.015, 4
 
 
 def build_descent(
@@ -42,7 +45,7 @@ def build_descent(
 
 def scout(trainer: Trainer, stage: str, task: Descent) -> bool:
     """A short run, which is enough to show which inputs matter. False if no epochs are left for it."""
-    return _run(trainer, stage, task, trainer.allowance(SCOUT_EPOCHS, 0.15), 100, 100)
+    return _run(trainer, stage, task, Schedule(trainer.allowance(SCOUT_EPOCHS, 0.15), patience=100, cooldown=100))
 
 
 def descend(
@@ -50,22 +53,20 @@ def descend(
 ) -> bool:
     """A full run, on at most `share` of what is left of a user's budget. False if no epochs are left for it."""
     batch = task.batch_size * trainer.strategy.num_replicas_in_sync
-    cooldown = max(MIN_COOLDOWN, COOLDOWN_PASSES * len(task.tables[0]) // batch)
-    return _run(trainer, stage, task, trainer.allowance(epochs, share), 250, cooldown, model)
+    schedule = Schedule(
+        trainer.allowance(epochs, share),
+        patience=250,
+        cooldown=max(MIN_COOLDOWN, COOLDOWN_PASSES * len(task.tables[0]) // batch),
+        brisk=BRISK * len(task.held_out_targets),
+        most_epochs=trainer.allowance(MOST_STRETCH * epochs, share),
+    )
+    return _run(trainer, stage, task, schedule, model)
 
 
-def _run(
-    trainer: Trainer,
-    stage: str,
-    task: Descent,
-    epochs: int,
-    patience: int,
-    cooldown: int,
-    model: ChannelModel | None = None,
-) -> bool:
+def _run(trainer: Trainer, stage: str, task: Descent, schedule: Schedule, model: ChannelModel | None = None) -> bool:
     outputs, rows = task.held_out_targets.shape
     # About the held-out noise in the difference between two good models.
     tolerance = 4 * np.sqrt(outputs) / rows + 2e-4 * outputs
-    if epochs > 0:
-        trainer.run(stage, task, Schedule(epochs, patience, tolerance, cooldown), model)
-    return epochs > 0
+    if schedule.epochs > 0:
+        trainer.run(stage, task, replace(schedule, tolerance=tolerance), model)
+    return schedule.epochs > 0

@@ -39,6 +39,10 @@ def learn_response(pairs: Pairs, reaches: Reaches, trainer: Trainer) -> Iterator
         yield response.with_distortion(distortion), static
 
 
+def input_limit(pairs: Pairs) -> np.ndarray:
+    return HEADROOM * np.abs(pairs.x).max(axis=0)
+
+
 def _respond(response: MeanResponse, pairs: Pairs) -> np.ndarray:
     return apply_in_blocks(response, pairs.padded_x(response.reach), response.reach)
 
@@ -66,8 +70,7 @@ def _polynomial_helps(pairs: Pairs, reaches: Reaches) -> bool:
 
 
 def _least_squares(pairs: Pairs, target: np.ndarray, reach: int, polynomial_reach: int | None) -> MeanResponse:
-    limit = HEADROOM * np.abs(pairs.x).max(axis=0)
-    is_complex = pairs.x_layout.is_complex
+    limit, is_complex = input_limit(pairs), pairs.x_layout.is_complex
     response = MeanResponse(limit.tolist(), is_complex, target.shape[1], reach, polynomial_reach, None)
     parts, variables = [(windows_of(pairs.x), reach)], [response.bias, response.taps]
     if polynomial_reach is not None:

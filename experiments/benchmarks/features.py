@@ -61,6 +61,7 @@ def model(x: np.ndarray, y: np.ndarray, folder: Path) -> Iterator[Reading]:
     yield measure("log_prob", partial(fitted.log_prob, x, y), warm=True)
     real = fitted.x_layout.to_real(x)[None]
     yield measure("Keras call", partial(fitted.__call__, real), warm=True)
+    yield measure("Keras predict", partial(fitted.predict, real[0]), warm=True)
     yield measure("Keras call, under XLA", partial(tf.function(fitted, jit_compile=True), real), warm=True)
     channel_gan.export_onnx(fitted, folder / "channel.onnx")
     feed = {"x": real, "noise": np.random.default_rng(0).standard_normal((1, len(x), fitted.noise_width), np.float32)}

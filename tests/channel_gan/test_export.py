@@ -12,7 +12,7 @@ import tensorflow as tf
 import channel_gan
 from channel_gan.export import check_export, export_onnx, export_saved_model
 
-MODELS = ("flow_model", "gan_model", "flow_memory_model", "gan_memory_model")
+MODELS = ("flow_model", "gan_model", "flow_memory_model", "flow_long_memory_model", "gan_memory_model")
 TOLERANCE = 1e-4
 IN_TORCH = """
 import sys, numpy as np, torch, channel_gan

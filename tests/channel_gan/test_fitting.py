@@ -2,13 +2,17 @@
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 
 import channel_gan
 from channel_gan import channels, fading_statistics
 from channel_gan.distances import ks_distance
+from channel_gan.layout import real_columns
 from channel_gan.learning.drift import learn_drift
+from channel_gan.learning.envelope import learn_envelope
 from channel_gan.learning.memory import Reaches, find_memory
 from channel_gan.learning.spectrum import learn_colour
+from channel_gan.learning.turning import follows_phase
 from channel_gan.pairs import Pairs
 from channel_gan.training.adversarial import Gan
 from channel_gan.training.stopping import Schedule, StoppingRule
@@ -36,6 +40,43 @@ def test_memory_distortion_and_noise_colour_are_learned(flow_memory_model, ampli
     assert flow_memory_model.memory >= 1
     assert [np.mean(np.abs(measured) ** 2), np.var(drawn)] == pytest.approx([noise_power] * 2, rel=0.15)
     np.testing.assert_allclose(*(fading_statistics.autocorrelation(each, 5) for each in (drawn, measured)), atol=0.05)
+
+
+def test_a_gain_that_sags_with_power_and_the_arc_of_phase_noise_are_learned(flow_long_memory_model, warming_link, rng):
+    model, x = flow_long_memory_model, channels.draw_symbols(channels.square_qam(16), 20_000, rng)
+    assert model.generator.turned and 32 <= model.memory <= 256
+    truth = np.mean([warming_link(x, rng) for _ in range(200)], axis=0)
+    # A steady gain is off by 0.05 on these symbols.
+    assert np.std(model.mean(x) - truth) < 0.015
+    # Two true draws differ in amplitude by 0.004. Gaussian noise along the tangent would make that 0.012.
+    assert np.std(np.abs(model.sample(x, seed=0)) - np.abs(model.sample(x, seed=1))) < 0.009
+
+
+@pytest.mark.parametrize("is_complex", [False, True])
+def test_an_envelope_is_found_only_where_past_power_moves_the_gain(is_complex, rng):
+    x = rng.normal(size=(40_000, 2)) @ [1, 1j * is_complex]
+    x = x if is_complex else x.real
+    heat, unrelated = (lfilter([0.02], [1, -0.98], np.abs(each) ** 2 - np.var(x)) for each in (x, rng.permutation(x)))
+    found = []
+    for slow in (heat, unrelated):
+        pairs = Pairs.prepare(x, x * (1 - 0.2 * slow) + 0.01 * rng.normal(size=len(x)))
+        static = pairs.y_layout.standardise(pairs.y_layout.to_real(x))
+        found.append(learn_envelope(pairs, static, 0, None))
+        assert learn_envelope(pairs, static, 0, memory=8) is None
+    assert 100 <= found[0].reach <= 512 and found[1] is None
+
+
+@pytest.mark.parametrize(
+    ("make", "follows"),
+    [
+        (lambda x, draws: x * (np.exp(0.3j * draws[0]) - 0.95), True),
+        (lambda x, draws: draws[0] + 1j * draws[1], False),
+        (lambda x, draws: np.sign(draws[0]) + 1j * np.sign(draws[1]), False),
+    ],
+)
+def test_only_noise_that_turns_with_the_signal_is_turned(make, follows, rng):
+    x = channels.draw_symbols(channels.square_qam(4), 2000, rng)
+    assert follows_phase(real_columns(make(x, rng.normal(size=(2, len(x))))), real_columns(x)) == follows
 
 
 def test_outputs_that_share_a_gain_are_drawn_together(rng):
@@ -140,6 +181,15 @@ def test_the_rule_waits_then_cools_then_stops():
     assert kept == [True, True, False, True, True, False]
     assert (rule.end, rule.rate(400), rule.rate(650), rule.rate(900)) == (900, 1, 0.5, 0)
     assert "not improved" in rule.reason
+
+
+@pytest.mark.parametrize(("slope", "end"), [(1e-6, 1000), (1e-3, 4000)])
+def test_the_limit_stretches_only_while_gains_are_brisk(slope, end):
+    schedule = Schedule(1000, patience=10_000, cooldown=100, brisk=0.02, most_epochs=4000)
+    rule, epoch = StoppingRule(schedule, early_stop=True), 0
+    while epoch < rule.end:
+        rule.keeps(epoch := epoch + 50, -slope * epoch)
+    assert (epoch, rule.cooling_from) == (end, end // 2)
 
 
 def weights_at(fading_pairs, **options):

@@ -16,7 +16,7 @@ import channel_gan
 FIXTURES = Path(__file__).parent / "fixtures"
 
 
-@pytest.fixture(params=["flow_model", "gan_model", "flow_memory_model", "gan_memory_model"])
+@pytest.fixture(params=["flow_model", "gan_model", "flow_memory_model", "flow_long_memory_model", "gan_memory_model"])
 def model(request):
     return request.getfixturevalue(request.param)
 
@@ -45,6 +45,13 @@ def test_sequences_of_a_batch_are_independent_and_predict_keeps_them_whole(flow_
     assert np.abs(flow_memory_model.predict(x[0] / 2, batch_size=2) - mean).std() < 0.08
 
 
+def test_predict_draws_fresh_noise_in_the_calls_layout(model):
+    x = tf.constant(model.x_layout.to_real(inputs_for(model, 5000)), tf.float32)
+    first, second, called = model.predict(x), model.predict(x), model(x).numpy()
+    assert (first.shape, first.dtype) == (called.shape, called.dtype) == (model.predict(x[None])[0].shape, "float32")
+    assert np.std(first - second) == pytest.approx(np.std(first - called), rel=0.1)
+
+
 def test_noise_is_fresh_under_xla_and_gradients_reach_x(model):
     @tf.function(jit_compile=True)
     def draw(x):
@@ -66,15 +73,16 @@ def test_mean_is_the_average_of_draws(gan_model, flow_model):
         assert model.mean([1.0])[0] == pytest.approx(draws.mean(), abs=0.03 * draws.std())
 
 
-def test_log_prob_is_the_change_of_variables_of_generate(flow_memory_model):
+@pytest.mark.parametrize("model", ["flow_memory_model", "flow_long_memory_model"], indirect=True)
+def test_log_prob_is_the_change_of_variables_of_generate(model):
     x, noise = np.random.default_rng(0).standard_normal((2, 12, 2), np.float32) / np.float32([[[2]], [[1]]])
     noise = tf.constant(noise)
     with tf.GradientTape(persistent=True) as tape:
         tape.watch(noise)
-        y = flow_memory_model.generate(x, noise)
+        y = model.generate(x, noise)
     jacobian = np.reshape(tape.jacobian(y, noise, experimental_use_pfor=False), (24, 24))
     expected = -0.5 * np.sum(np.square(noise) + np.log(2 * np.pi)) - np.linalg.slogdet(jacobian)[1]
-    assert flow_memory_model.log_prob(x @ [1, 1j], y.numpy() @ [1, 1j]).sum() == pytest.approx(expected, abs=0.01)
+    assert model.log_prob(x @ [1, 1j], y.numpy() @ [1, 1j]).sum() == pytest.approx(expected, abs=0.01)
 
 
 def test_misuse_is_named(flow_model, gan_model, flow_memory_model):
@@ -109,9 +117,9 @@ for width in (1, 2):
         assert channel_gan.load(tmp_path / f"{width}.keras").record == model.record
 
 
-@pytest.mark.parametrize("name", ["flow", "vector", "drift", "gan"])
-def test_models_of_format_1_still_give_their_outputs(name):
-    model, stored = channel_gan.load(FIXTURES / f"{name}_v1.keras"), np.load(FIXTURES / f"{name}_v1.npz")
+@pytest.mark.parametrize("name", ["flow_v1", "vector_v1", "drift_v1", "gan_v1", "turned_envelope_v2"])
+def test_models_of_each_format_still_give_their_outputs(name):
+    model, stored = channel_gan.load(FIXTURES / f"{name}.keras"), np.load(FIXTURES / f"{name}.npz")
     np.testing.assert_allclose(model.generate(stored["x"], stored["noise"]), stored["y"], atol=1e-3)
 
 
@@ -134,7 +142,7 @@ def test_damaged_foreign_newer_and_code_bearing_files_are_refused(gan_model, tmp
     for spoil, message in [
         (lambda: path.write_bytes(good.read_bytes()[:2000]), "cannot be opened"),
         (lambda: keras.Sequential([keras.Input((1,)), keras.layers.Dense(1)]).save(path), "another kind"),
-        (lambda: edited(lambda text: text.replace('"format_version": 1', '"format_version": 99')), "newer"),
+        (lambda: edited(lambda text: text.replace('"format_version": ', '"format_version": 9')), "newer"),
         (lambda: edited(with_code), "cannot be opened"),
         (path.unlink, "does not exist"),
     ]:

@@ -67,8 +67,8 @@ def test_a_modem_of_format_1_still_gives_its_outputs():
 
 
 def test_a_modem_of_a_newer_format_asks_for_an_upgrade(modem):
-    with pytest.raises(ValueError, match="version 2.*Upgrade"):
-        Modem.from_config(modem.get_config() | {"format_version": 2})
+    with pytest.raises(ValueError, match="version 99.*Upgrade"):
+        Modem.from_config(modem.get_config() | {"format_version": 99})
 
 
 def test_the_optimiser_cannot_leave_the_input_range_or_move_a_held_column():

@@ -200,3 +200,12 @@ def test_the_valid_range_is_stated_with_the_share_of_rows_beyond_it(stand_in):
 def test_bad_input_is_refused(stand_in, x, y, message):
     with pytest.raises(ValueError, match=message):
         evaluate(stand_in(white(0.1), same, QPSK), x, y)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_strong_impulses_do_not_make_the_true_shape_look_wrong(stand_in, seed):
+    def channel(x, rng):
+        return x + noise(rng, len(x)) * np.where(rng.random(len(x)) < 0.02, 3, 0.03)
+
+    result = evaluate(stand_in(channel, same, QPSK), QPSK, channel(QPSK, np.random.default_rng(seed)))
+    assert "Noise shape" not in failed(result)
