@@ -22,6 +22,9 @@ class Schedule:
 
 
 class StoppingRule:
+    end: int
+    cooling_from: int
+
     def __init__(self, schedule: Schedule, early_stop: bool) -> None:
         self.schedule, self.early_stop = schedule, early_stop
         self._limit_to(schedule.epochs)
