@@ -1,8 +1,10 @@
 """The table of every feature: seconds and peak memory, on a usual input and on ten times that."""
 
+import ctypes
 import re
 import subprocess
 import sys
+import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -16,9 +18,9 @@ from scipy import signal
 import channel_gan
 from channel_gan.channels import NonlinearLink
 from experiments.benchmarks import growth
-from experiments.benchmarks.measuring import print_row, timed
+from experiments.benchmarks.measuring import best_seconds, print_row, timed
 
-# A feature's name, its seconds, and the peak resident megabytes of the process that ran it.
+# A feature's name, its seconds, and the most megabytes that it added to this process, or that its own process held.
 Reading = tuple[str, float, float]
 
 
@@ -32,11 +34,13 @@ def capture(rows: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def measure(name: str, work: Callable[[], Any], warm: bool = False) -> Reading:
-    if warm:
-        work()
+    """With `warm`, the quickest of several calls."""
+    ctypes.CDLL("libc.so.6").malloc_trim(0)  # Reuse of memory that earlier features freed would hide this one's.
     Path("/proc/self/clear_refs").write_text("5")  # Resets this process's peak.
-    seconds = timed(work)[1]
-    return name, seconds, _peak_megabytes(Path("/proc/self/status").read_text())
+    status = Path("/proc/self/status")
+    before = _peak_megabytes(status.read_text())
+    seconds = best_seconds(work) if warm else timed(work)[1]
+    return name, seconds, _peak_megabytes(status.read_text()) - before
 
 
 def files(x: np.ndarray, y: np.ndarray, folder: Path) -> Iterator[Reading]:
@@ -112,6 +116,8 @@ def _peak_megabytes(status: str) -> float:
 
 
 def show(parts: list[str], rows: int, seed: int, folder: Path) -> None:
+    # A longer signal of the same kind passes the extremes of the first, on which the model was fitted.
+    warnings.filterwarnings("ignore", "x leaves the range")
     runners = {runner.__name__: runner for runner in (files, model, commands, images)}
     for part in parts:
         print_row(part, f"{rows:,}: s", "MB", f"{10 * rows:,}: s", "MB", "ratio")

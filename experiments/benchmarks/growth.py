@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from experiments.benchmarks.measuring import best_seconds
 from experiments.command import Command
 
 if TYPE_CHECKING:
@@ -27,8 +28,8 @@ def timings(count: int, preset: str = "tuned") -> dict[str, float]:
     latents = model.encode(pixels)
     return {
         "train": ends[-1] - ends[WARM_UP_STEPS - 1],
-        "encode": _seconds(lambda: model.encode(pixels)),
-        "decode": _seconds(lambda: model.decode(latents)),
+        "encode": best_seconds(lambda: model.encode(pixels)),
+        "decode": best_seconds(lambda: model.decode(latents)),
     }
 
 
@@ -70,12 +71,6 @@ def _run_steps(trainer: Trainer, steps: int, after_step: Callable[[], None]) -> 
             trainer.stop()
 
     trainer.run([callback])
-
-
-def _seconds(work: Callable[[], object]) -> float:
-    started = time.perf_counter()
-    work()
-    return time.perf_counter() - started
 
 
 @click.command(cls=Command)

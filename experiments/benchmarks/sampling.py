@@ -40,7 +40,7 @@ def show(seed: int) -> None:
         model = channel_gan.fit(x[:100_000], channel(x[:100_000], rng), seed=seed)
         print_row(f"16-QAM, {type(channel).__name__}", rate(model, x))
 
-    print_row("ms a call", "256 rows", "1,000 lengths")
+    print_row("ms a call", "256 rows", "any length")
     short = best_seconds(lambda: [model.sample(x[:256]) for _ in range(100)]) / 100
     varied = timed(lambda: [model.sample(x[:length]) for length in range(1, 1001)])[1] / 1000
     print_row("16-QAM, NonlinearLink", 1e3 * short, 1e3 * varied)
