@@ -26,6 +26,7 @@ class Envelope(Part):
     def __init__(self, limit: Sequence[float], is_complex: bool, outputs: int, reach: int, **kwargs: Any) -> None:
         super().__init__({"limit": list(limit), "is_complex": is_complex, "outputs": outputs, "reach": reach}, **kwargs)
         self.limit, self.is_complex, self.reach = np.array(limit, "float32"), is_complex, reach
+        self.bias = self.add_weight(shape=(outputs,), initializer="zeros", name="bias")
         self.taps = self.add_weight(shape=(reach + 1, len(limit), outputs), initializer="zeros", name="taps")
 
     def call(self, x: Tensor, y: Tensor) -> Tensor:
@@ -38,4 +39,4 @@ class Envelope(Part):
 
     def change(self, x: Tensor) -> Tensor:
         """The gain less one."""
-        return correlate(excess_power(x[:, : -self.reach], self.limit), self.taps)
+        return correlate(excess_power(x[:, : -self.reach], self.limit), self.taps) + self.bias

@@ -19,6 +19,8 @@ MAX_WIDTH = 4
 ROWS_PER_LAG = 40
 # In nats a row. A long memory slows sampling and spoils more rows at a sequence's start, so it has to earn that.
 WORTHWHILE = 0.02
+# In a bursty signal only some stretches can gain, so their spread hides even a large gain. Chance never gives this one.
+BEYOND_DOUBT = 0.7
 # Slow effects make neighbouring rows alike, so evidence is counted in this many stretches of rows.
 STRETCHES = 20
 
@@ -40,7 +42,7 @@ def learn_envelope(pairs: Pairs, static: np.ndarray, margin: int, memory: int | 
     gram, moments = _normal_equations(features, target)
 
     def errors(reach: int) -> np.ndarray:
-        used = np.sum(spans <= reach) * pairs.x.shape[1]
+        used = 1 + np.sum(spans <= reach) * pairs.x.shape[1]
         weights = np.linalg.solve(gram[:, :used, :used], moments[:, :used])
         return np.square(np.abs(held_features[..., :used] @ weights - held_target))[..., 0]
 
@@ -49,9 +51,10 @@ def learn_envelope(pairs: Pairs, static: np.ndarray, margin: int, memory: int | 
     losses = soften(parts * squares / (2 * squares.mean(axis=2, keepdims=True).min(axis=0) + 1e-10)).sum(axis=1)
     losses = np.column_stack([part.mean(axis=1) for part in np.array_split(losses, STRETCHES, axis=1)])
     gains = losses - losses[losses.mean(axis=1).argmin()]
-    if not (is_gain(gains[0]) and gains[0].mean() > WORTHWHILE):
+    if gains[0].mean() < (WORTHWHILE if is_gain(gains[0]) else BEYOND_DOUBT):
         return None
-    return fit_envelope(pairs, static, reaches[is_gain(gains, 2.0).argmin()], margin)[0]
+    too_short = is_gain(gains, 2.0) | (gains.mean(axis=1) > WORTHWHILE)
+    return fit_envelope(pairs, static, reaches[too_short.argmin()], margin)[0]
 
 
 def fit_envelope(pairs: Pairs, static: np.ndarray, reach: int, margin: int) -> tuple[Envelope, np.ndarray]:
@@ -59,9 +62,9 @@ def fit_envelope(pairs: Pairs, static: np.ndarray, reach: int, margin: int) -> t
     spans, train = np.array(ladder(reach)[1:]), thin(pairs.rows(max(reach, margin))[0], 2 * SELECTION_ROWS)
     weights = np.linalg.solve(*_normal_equations(*_regressions(pairs, static, spans, train)[0]))
     ramps = np.maximum(spans - np.arange(reach, -1, -1)[:, None], 0) / spans**1.5
-    taps = real_columns((ramps @ weights.reshape(len(weights), len(spans), -1)).reshape(len(weights), -1).T)
+    taps = (ramps @ weights[:, 1:].reshape(len(weights), len(spans), -1)).reshape(len(weights), -1)
     envelope = Envelope(input_limit(pairs).tolist(), pairs.y_layout.is_complex, pairs.y.shape[1], reach)
-    envelope.taps.assign(taps.reshape(envelope.taps.shape))
+    envelope.set_weights([real_columns(weights[:, 0].T)[0], real_columns(taps.T).reshape(envelope.taps.shape)])
     return envelope, real_columns(_as_signal(pairs, static) * _gain(pairs, envelope))
 
 
@@ -82,9 +85,9 @@ def _gain(pairs: Pairs, envelope: Envelope) -> np.ndarray:
 def _regressions(
     pairs: Pairs, static: np.ndarray, spans: np.ndarray, *row_sets: np.ndarray
 ) -> list[tuple[np.ndarray, np.ndarray]]:
-    """For each set of rows: features (outputs, rows, spans × width of x) and the residual (outputs, rows, 1).
+    """For each set of rows: features (outputs, rows, 1 + spans × width of x) and the residual (outputs, rows, 1).
 
-    A feature is the mean times past power, weighted by a ramp that falls to zero over the span.
+    The first is the mean. Each other is the mean times past power, weighted by a ramp that ends with its span.
     """
     power = ops.convert_to_numpy(excess_power(pairs.x, input_limit(pairs)))
     once = np.cumsum(power, axis=0, dtype=float)
@@ -94,7 +97,7 @@ def _regressions(
         now, length = rows[:, None], spans[:, None]
         averages = (length * once[now] - twice[now] + twice[now - spans]) / length**1.5
         mean, y = (_as_signal(pairs, table[rows]).T[..., None] for table in (static, pairs.y))
-        return mean * averages.reshape(len(rows), -1), y - mean
+        return mean * np.column_stack([np.ones(len(rows)), averages.reshape(len(rows), -1)]), y - mean
 
     return [regression(rows) for rows in row_sets]
 

@@ -52,15 +52,15 @@ def test_a_gain_that_sags_with_power_and_the_arc_of_phase_noise_are_learned(flow
     assert np.std(np.abs(model.sample(x, seed=0)) - np.abs(model.sample(x, seed=1))) < 0.009
 
 
-@pytest.mark.parametrize("is_complex", [False, True])
-def test_an_envelope_is_found_only_where_past_power_moves_the_gain(is_complex, rng):
-    x = rng.normal(size=(40_000, 2)) @ [1, 1j * is_complex]
+@pytest.mark.parametrize(("is_complex", "duty"), [(False, 1), (True, 1), (True, 0.4)])
+def test_an_envelope_is_found_only_where_past_power_moves_the_gain(is_complex, duty, rng):
+    x = rng.normal(size=(40_000, 2)) @ [1, 1j * is_complex] * np.repeat(rng.random(100) < duty, 400)
     x = x if is_complex else x.real
     heat, unrelated = (lfilter([0.02], [1, -0.98], np.abs(each) ** 2 - np.var(x)) for each in (x, rng.permutation(x)))
     found = []
     for slow in (heat, unrelated):
         pairs = Pairs.prepare(x, x * (1 - 0.2 * slow) + 0.01 * rng.normal(size=len(x)))
-        static = pairs.y_layout.standardise(pairs.y_layout.to_real(x))
+        static = pairs.x @ np.linalg.lstsq(pairs.x, pairs.y)[0]
         found.append(learn_envelope(pairs, static, 0, None))
         assert learn_envelope(pairs, static, 0, memory=8) is None
     assert 100 <= found[0].reach <= 512 and found[1] is None
