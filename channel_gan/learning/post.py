@@ -18,7 +18,8 @@ BATCH_SIZE = 256
 MAX_EPOCHS = 20_000
 # A GAN circles its target, and passes close to it only briefly and now and then.
 CHECK_EVERY = 10
-PATIENCE = {"gan": 5000, "wgan": 3000, "mse": 1000}
+# The clipped critic is slow: its first swing past the target can last 5,000 epochs.
+PATIENCE = {"gan": 5000, "wgan": 8000, "mse": 1000}
 # The first layer has 20 units, so a longer window would not get through.
 MAX_AUTO_MEMORY = 4
 # The last fit's task. Compiling takes longer than a short fit, and sweeps repeat one design.
