@@ -74,7 +74,9 @@ def learn_flow(
 
     conditions, rows = find_conditions(), thin(splits[0], SCREEN_ROWS)
     shared = learn_gains(conditions, z, splits, offset, trainer)
-    if follows_phase(z[rows], static[rows]) and not (shared and is_standard_normal(shared[1][rows])):
+    # Real columns that fade apart also lean towards the signal, and a turn would tie them together.
+    may_turn = pairs.y_layout.is_complex and follows_phase(z[rows], static[rows])
+    if may_turn and not (shared and is_standard_normal(shared[1][rows])):
         parts["turned"] = True
         conditions, z = find_conditions(), ops.convert_to_numpy(turn(z.T, static.T, back=True)).T
         shared = learn_gains(conditions, z, splits, offset, trainer)

@@ -11,9 +11,7 @@ LEAST_DIRECTION, LEAST_DISTANCE = 0.01, 0.01
 
 
 def follows_phase(z: np.ndarray, signal: np.ndarray) -> bool:
-    """Whether z, (n, width), prefers some directions more when they are measured from the signal's phase."""
-    if z.shape[1] % 2:
-        return False
+    """Whether z, (n, I/Q pairs), prefers some directions more when they are measured from the signal's phase."""
     own, signals = (np.angle(complex_columns(table)) for table in (z, signal))
 
     def direction(angles: np.ndarray) -> float:

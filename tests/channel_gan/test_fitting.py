@@ -79,6 +79,11 @@ def test_only_noise_that_turns_with_the_signal_is_turned(make, follows, rng):
     assert follows_phase(real_columns(make(x, rng.normal(size=(2, len(x))))), real_columns(x)) == follows
 
 
+def test_real_columns_that_fade_apart_are_not_taken_for_i_and_q(rng):
+    x = rng.normal(size=(5000, 2))
+    assert not channel_gan.fit(x, x * rng.rayleigh(size=x.shape), epochs=1).generator.turned
+
+
 def test_outputs_that_share_a_gain_are_drawn_together(rng):
     x = rng.normal(size=(20_000, 3))
     model = channel_gan.fit(x, rng.normal(size=(len(x), 1)) * x + 0.2 * rng.normal(size=x.shape), epochs=900)
