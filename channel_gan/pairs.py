@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -21,6 +21,7 @@ HELD_OUT_SHARE = 0.1
 # Several blocks, so that a sweep of power or SNR is held out along its whole length.
 MAX_HELD_OUT_BLOCKS = 20
 MIN_BLOCK_ROWS = 100
+EXCERPT_STRETCHES = 8
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,23 @@ class Pairs:
     def longest_reach(self) -> int:
         """The most neighbours that can be asked for while three rows in four keep theirs."""
         return int(np.quantile(thin(self.clearance, 100_003), 0.25))
+
+    def with_y(self, y: np.ndarray, reach: int) -> Pairs:
+        """The same x with another y, which holds only for rows that have `reach` neighbours. No other row is used."""
+        return replace(self, y=y, clearance=np.where(self.clearance < reach, -1, self.clearance))
+
+    def excerpt(self, most: int) -> Pairs:
+        """At most `most` rows, as stretches from all over the capture."""
+        if len(self.x) <= most:
+            return self
+        length = most // EXCERPT_STRETCHES
+        # Each stretch runs into a held-out block, so that even a small share of a capture has rows to test on.
+        blocks = np.flatnonzero(self.is_held_out[1:] > self.is_held_out[:-1])
+        blocks = blocks[np.linspace(0, len(blocks) - 1, EXCERPT_STRETCHES).astype(int)]
+        starts = np.clip(blocks - 3 * length // 4, 0, len(self.x) - length)
+        rows = (starts[:, None] + np.arange(length)).ravel()
+        clearance = np.minimum(self.clearance[rows], np.tile(_clearance(length, ()), EXCERPT_STRETCHES))
+        return replace(self, x=self.x[rows], y=self.y[rows], is_held_out=self.is_held_out[rows], clearance=clearance)
 
     def padded_x(self, reach: int) -> np.ndarray:
         """x with `reach` rows of padding at each end, as the model pads it."""

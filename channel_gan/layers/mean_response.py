@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from keras import ops
 
+from channel_gan.layers.cascade import Cascade
 from channel_gan.layers.distortion import Distortion, amplitude
 from channel_gan.layers.part import Part
 from channel_gan.layers.sampling import Tensor, register
@@ -24,10 +25,10 @@ def polynomial_terms(x: Tensor, is_complex: bool) -> Tensor:
 
 @register
 class MeanResponse(Part):
-    """A linear filter, plus a memory polynomial, plus networks. A reach counts rows on each side.
+    """The sum of a linear filter, a memory polynomial, a cascade and networks. A reach counts rows on each side.
 
-    The call maps (batch, n + 2 reach, len(limit)) to (batch, n, outputs). The nonlinear parts see x clipped to
-    ±`limit`, so far outside the capture the response is linear and never explodes.
+    The call maps (batch, n + 2 reach, len(limit)) to (batch, n, outputs). The polynomial and the networks see x clipped
+    to ±`limit`, so far outside the capture the response is linear and never explodes.
     """
 
     def __init__(
@@ -37,14 +38,17 @@ class MeanResponse(Part):
         outputs: int,
         linear_reach: int,
         polynomial_reach: int | None,
-        distortion: Distortion | None,
+        distortion: Distortion | None = None,
+        cascade: Cascade | None = None,
         **kwargs: Any,
     ) -> None:
         settings = {"limit": list(limit), "is_complex": is_complex, "outputs": outputs, "linear_reach": linear_reach}
-        super().__init__({**settings, "polynomial_reach": polynomial_reach, "distortion": distortion}, **kwargs)
+        parts = {"distortion": distortion, "cascade": cascade}
+        super().__init__({**settings, "polynomial_reach": polynomial_reach, **parts}, **kwargs)
         self.limit, self.is_complex = np.array(limit, "float32"), is_complex
-        self.linear_reach, self.polynomial_reach, self.distortion = linear_reach, polynomial_reach, distortion
-        self.reach = max(linear_reach, polynomial_reach or 0, distortion.reach if distortion else 0)
+        self.linear_reach, self.polynomial_reach = linear_reach, polynomial_reach
+        self.distortion, self.cascade = distortion, cascade
+        self.reach = max(linear_reach, polynomial_reach or 0, *(part.reach for part in parts.values() if part))
         self.bias = self.add_weight(shape=(outputs,), initializer="zeros", name="bias")
         self.taps = self.add_weight(shape=(2 * linear_reach + 1, len(limit), outputs), initializer="zeros", name="taps")
         if polynomial_reach is not None:
@@ -55,14 +59,16 @@ class MeanResponse(Part):
             )
             self.polynomial = self.add_weight(shape=shape, initializer="zeros", name="polynomial")
 
-    def with_distortion(self, distortion: Distortion) -> "MeanResponse":
-        """A copy of the filter and polynomial, with these networks added."""
-        whole = MeanResponse(**{**self._settings(), "distortion": distortion})
-        whole.set_weights(self.get_weights() + distortion.get_weights())
+    def with_parts(self, **parts: Distortion | Cascade | None) -> "MeanResponse":
+        """A copy of the filter and polynomial, with these parts added."""
+        whole = MeanResponse(**{**self._settings(), **parts})
+        whole.set_weights(self.get_weights() + whole.get_weights()[len(self.weights) :])
         return whole
 
     def call(self, x: Tensor) -> Tensor:
         y = correlate(crop(x, self.reach - self.linear_reach), self.taps) + self.bias
+        if self.cascade:
+            y = y + self.cascade(crop(x, self.reach - self.cascade.reach))
         clipped = ops.clip(x, -self.limit, self.limit)
         if self.polynomial_reach is not None:
             terms = polynomial_terms(crop(clipped, self.reach - self.polynomial_reach), self.is_complex)

@@ -29,10 +29,11 @@ def learn_distortion(
     if power.max() < SILENT_POWER:
         return None
     inputs = _network_inputs(pairs.padded_x(reach), start, reach)
-    splits = rows, held_out
-    if reach:
-        cut_inputs, cut_residual = _cut_edges(pairs, start, reach, trainer.rng)
-        splits = np.concatenate([rows, len(inputs) + np.arange(len(cut_inputs))]), held_out
+    splits = [rows, held_out]
+    # A cascade may leave the networks nothing but the edges to mend, so then those count when they are judged too.
+    for split in range(0 if not reach else 2 if start.cascade else 1):
+        cut_inputs, cut_residual = _cut_edges(pairs, splits[split], start, reach, trainer.rng)
+        splits[split] = np.concatenate([splits[split], len(inputs) + np.arange(len(cut_inputs))])
         inputs, residual = np.concatenate([inputs, cut_inputs]), np.concatenate([residual, cut_residual])
 
     def train(parents: np.ndarray, parts: int, is_scout: bool) -> tuple[Distortion, Descent] | None:
@@ -51,7 +52,9 @@ def learn_distortion(
             return parts * np.sum(np.log(scale * np.sqrt(4 * np.pi * np.e * mean_loss / parts + 1e-30)))
 
         kernels, tables = distortion.bank.kernels, (inputs, residual / np.repeat(scale, parts))
-        task = build_descent(trainer, kernels, distortion.gather, loss, tables, splits, nats, weight_decay=0.02)
+        task = build_descent(
+            trainer, kernels, distortion.gather, loss, tables, (splits[0], splits[1]), nats, weight_decay=0.02
+        )
         if not (scout(trainer, "mean inputs", task) if is_scout else descend(trainer, "mean", task, 0.4)):
             return None
         before = np.square(task.held_out_targets).reshape(len(scale), parts, -1).sum(axis=1) / 2
@@ -97,16 +100,15 @@ def _network_inputs(padded: np.ndarray, start: MeanResponse, reach: int) -> np.n
 
 
 def _cut_edges(
-    pairs: Pairs, start: MeanResponse, reach: int, rng: np.random.Generator
+    pairs: Pairs, rows: np.ndarray, start: MeanResponse, reach: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Inputs and residuals of training rows as they look at the padded edge of a sequence.
+    """Inputs and residuals of some of `rows` as they look at the padded edge of a sequence.
 
     Users cut sequences out of longer signals, and a long filter rings at such a cut. These rows teach the networks
     to undo that.
     """
     far = max(reach, start.reach)
-    train = pairs.rows(far)[0]
-    rows = rng.choice(train, int(EDGE_SHARE * min(len(train), 200_000)))
+    rows = rng.choice(rows, int(np.ceil(EDGE_SHARE * min(len(rows), 200_000))))
     side, depth = rng.choice([-1, 1], (len(rows), 1)), rng.integers(min(reach, EDGE_DEPTH), size=(len(rows), 1))
     missing = side * np.arange(-far, far + 1) > depth
     x = np.where(missing[..., None], pairs.padded_x(1)[0], windows_of(pairs.x)(rows, far))

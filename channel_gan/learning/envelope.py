@@ -1,7 +1,5 @@
 """Finds long memory in the gain, by least squares on averages of the input's power over longer and longer spans."""
 
-from dataclasses import replace
-
 import numpy as np
 from keras import ops
 
@@ -71,7 +69,7 @@ def fit_envelope(pairs: Pairs, static: np.ndarray, reach: int, margin: int) -> t
 def without_envelope(pairs: Pairs, envelope: Envelope) -> Pairs:
     """The pairs as they would be at a steady gain. Rows whose recent power is not all known are no longer used."""
     steady = real_columns(_as_signal(pairs, pairs.y) / _gain(pairs, envelope))
-    return replace(pairs, y=steady, clearance=np.where(pairs.clearance < envelope.reach, -1, pairs.clearance))
+    return pairs.with_y(steady, envelope.reach)
 
 
 def _as_signal(pairs: Pairs, table: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from channel_gan.layers.turning import turn
 from channel_gan.learning.drift import learn_drift
 from channel_gan.learning.envelope import fit_envelope, learn_envelope, without_envelope
 from channel_gan.learning.gains import learn_gains
-from channel_gan.learning.memory import MAX_NONLINEAR_REACH, find_memory, find_noise_reach
+from channel_gan.learning.memory import MAX_NONLINEAR_REACH, find_noise_reach
 from channel_gan.learning.noise import learn_mixing, learn_shape, unmix
 from channel_gan.learning.response import learn_response
 from channel_gan.learning.spectrum import learn_colour, match_power
@@ -40,7 +40,7 @@ def learn_flow(
         """Returns the mean and the residual of each row, and how many rows on each side the mean reads."""
         envelope = parts.get("envelope")
         bare = without_envelope(pairs, envelope) if envelope else pairs
-        for response, static in learn_response(bare, find_memory(bare, memory), trainer):
+        for response, static in learn_response(bare, memory, trainer):
             parts["response"], reach = response, max(response.reach, envelope.reach if envelope else 0)
             if envelope:
                 parts["envelope"], static = fit_envelope(pairs, static, envelope.reach, reach)

@@ -19,7 +19,7 @@ MAX_FEATURES = 1100
 SELECTION_ROWS = 60_000
 # As if white noise of this share of the residual's power were added to the inputs. An oversampled capture says
 # nothing about the gain outside its band, and this keeps that gain small.
-RIDGE = 0.01
+RIDGE = 0.1
 
 
 def windows_of(table: np.ndarray, transform: Callable[[np.ndarray], np.ndarray] | None = None) -> Windows:
@@ -44,7 +44,7 @@ class NormalEquations:
 
     def __init__(self, design: Design, target: np.ndarray, rows: np.ndarray) -> None:
         self.gram, self.moments, self.rows = np.zeros(()), np.zeros(()), len(rows)
-        for chunk in _chunks(rows):
+        for chunk in chunks(rows):
             features = design(chunk)
             self.gram, self.moments = self.gram + features.T @ features, self.moments + features.T @ target[chunk]
         self.energy = np.square(target[rows], dtype=float).sum()
@@ -61,8 +61,12 @@ class NormalEquations:
         return max(0.0, self.energy - np.sum(self.solve() * self.moments)) / (self.rows * len(self.moments.T))
 
 
+def ridge_for(residual_power: float) -> float:
+    return RIDGE * min(residual_power, 1e-3)
+
+
 def predict(design: Design, weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    return np.concatenate([design(chunk) @ weights for chunk in _chunks(rows)])
+    return np.concatenate([design(chunk) @ weights for chunk in chunks(rows)])
 
 
 def choose_reach(
@@ -99,5 +103,5 @@ def choose_reach(
     return choose_reach(pairs, target, known, windows, 2 * top, limit) if grows else reach
 
 
-def _chunks(rows: np.ndarray) -> list[np.ndarray]:
+def chunks(rows: np.ndarray) -> list[np.ndarray]:
     return np.array_split(rows, -(-len(rows) // CHUNK_ROWS))

@@ -26,16 +26,18 @@ def learn_colour(
     top = min(MAX_ORDER, MAX_PREDICTORS // width, pairs.longest_reach - reach, len(residual) // (40 * width))
     if top < 1:
         return None
-    train, held_out = pairs.rows(reach)[0], thin(pairs.rows(reach + top)[1], 30_000)
+    train, judged = pairs.rows(reach)[0], thin(np.concatenate(pairs.rows(reach + top)), 30_000)
     scale = residual[train].std(axis=0)
     unit = np.where(pairs.clearance[:, None] >= reach, residual / scale, 0)
     unit = unit + np.sqrt(FLOOR) * rng.standard_normal(unit.shape, np.float32)
     covariance = _autocovariance(unit, (pairs.clearance >= reach) & ~pairs.is_held_out, top)
-    near = windows_of(unit)(held_out, top)
+    near = windows_of(unit)(judged, top)
     past = near[:, top - 1 :: -1].reshape(len(near), -1)
     orders = ladder(top)
     errors = np.square([near[:, top] - past[:, : order * width] @ _predictor(covariance, order) for order in orders])
     losses = (errors / (2 * errors.mean(axis=1).min(axis=0))).sum(axis=2)
+    # Held-out rows alone are too few to show a faint colour, so all rows judge, with Akaike's charge for each weight.
+    losses += np.array(orders)[:, None] * width**2 / min(len(train), SPECTRUM_VALUES // width)
     best = losses[losses.mean(axis=1).argmin()]
     if not is_gain(losses[0] - best):
         return None
