@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from keras import ops
 
+from channel_gan.layers.cascade import Cascade
 from channel_gan.layers.part import Part
 from channel_gan.layers.sampling import Tensor, register
 from channel_gan.layers.windows import correlate
@@ -21,6 +22,7 @@ class Drift(Part):
     Every gain is a sum of sinusoids with random starting phases, so it is stationary from the first row and has no
     length limit. The first `paths` processes are the paths' gains; with `common`, three more follow:
     log_gain, phase, and a carrier whose amplitude is 1 if the phase has no resting value and 0 if it has.
+    `transmitter` is distortion with no memory, which is added to x ahead of the paths.
     """
 
     def __init__(
@@ -32,10 +34,12 @@ class Drift(Part):
         paths: int,
         common: bool,
         sinusoids: int,
+        transmitter: Cascade | None = None,
         **kwargs: Any,
     ) -> None:
         sizes = {"inputs": inputs, "outputs": outputs, "reach": reach, "paths": paths, "sinusoids": sinusoids}
-        super().__init__({**sizes, "is_complex": is_complex, "common": common}, **kwargs)
+        super().__init__({**sizes, "is_complex": is_complex, "common": common, "transmitter": transmitter}, **kwargs)
+        self.transmitter = transmitter
         self.is_complex, self.reach, self.paths, self.common = is_complex, reach, paths, common
         shape = (paths + 3 * common, sinusoids)
         self.frequencies = self.add_weight(shape=shape, initializer="zeros", trainable=False, name="cycles_per_row")
@@ -47,7 +51,6 @@ class Drift(Part):
             self.taps = self.add_weight(
                 shape=(2 * reach + 1, inputs, paths * outputs), initializer="zeros", name="taps"
             )
-
             self.bias = self.add_weight(shape=(paths * outputs,), initializer="zeros", name="bias")
 
     def mean_gain(self) -> Tensor:
@@ -71,7 +74,8 @@ class Drift(Part):
         real, imaginary = self._processes(phases, rows)
         y = static
         if self.paths:
-            paths = ops.reshape(correlate(x, self.taps) + self.bias, (batch, rows, self.paths, outputs))
+            sent = x + self.transmitter(x) if self.transmitter else x
+            paths = ops.reshape(correlate(sent, self.taps) + self.bias, (batch, rows, self.paths, outputs))
             y = y + ops.sum(self._times(paths, real[:, :, : self.paths], imaginary[:, :, : self.paths]), axis=2)
         if self.common:
             gain, phase = ops.exp(real[:, :, -3]), real[:, :, -2]

@@ -6,11 +6,14 @@ from functools import partial, reduce
 import numpy as np
 from scipy import signal
 
+from channel_gan.layers.cascade import Cascade
 from channel_gan.layers.drift import Drift
 from channel_gan.layout import complex_columns, real_columns
 from channel_gan.learning.sinusoids import SINUSOIDS, fading_lines, wander_lines
 from channel_gan.learning.tracking import Track, slow_modes, track
+from channel_gan.learning.transmitter import refine_transmitter
 from channel_gan.pairs import Pairs
+from channel_gan.sampler import apply_in_blocks
 
 MIN_ROWS = 2000
 MAX_REACH = 16
@@ -24,6 +27,8 @@ MOST_LEFT = 2 / 3
 # A common gain whose amplitude varies less than this, relative to its mean, is described by amplitude and phase.
 STEADY = 0.12
 SCRAMBLE_CYCLES = 4.0
+# The transmitter's distortion and the paths each blur the other, so they are found in turns.
+TRANSMITTER_ROUNDS = 3
 
 
 def learn_drift(pairs: Pairs, static: np.ndarray, rng: np.random.Generator) -> tuple[Drift, Pairs] | None:
@@ -50,11 +55,21 @@ def learn_drift(pairs: Pairs, static: np.ndarray, rng: np.random.Generator) -> t
             static = search.static_fit(y) if not follows_y else static * (np.vdot(static, y) / np.vdot(static, static))
             found = search.run(y - static)
 
+    transmitter = None
+    for _ in range(TRANSMITTER_ROUNDS):
+        if not found or not (curve := refine_transmitter(transmitter, pairs.x, *search.filters(*found), inverted)):
+            break
+        sent = x + natural(apply_in_blocks(curve, pairs.x, 0))
+        again = _PathSearch(sent.conj() if inverted else sent, y.shape[1])
+        if not (paths := again.run(y - static)):
+            break
+        transmitter, search, found = curve, again, paths
+
     taps, lines = np.zeros((1, x.shape[1], y.shape[1], 0)), list[np.ndarray]()
     if found:
         taps, lines = _paths(search, *found)
         y = static + found[1].residual / np.sqrt(1 - found[1].absorbed)
-    drift = _build(taps, lines, wander, origin, is_complex, inverted, rng)
+    drift = _build(taps, lines, wander, transmitter, origin, is_complex, inverted, rng)
     return drift, replace(pairs, y=real_columns(y).astype(np.float32))
 
 
@@ -82,6 +97,11 @@ class _PathSearch:
         columns = zip(self.padded.T, taps.swapaxes(0, 1), strict=True)
         full = reduce(np.add, (signal.oaconvolve(column[:, None, None], own, axes=0) for column, own in columns))
         return full[2 * self.reach : len(self.padded)]
+
+    def filters(self, modes: np.ndarray, tracked: Track) -> tuple[np.ndarray, np.ndarray]:
+        """The fading response on each of the first rows, (rows, length, inputs, outputs), and the residual there."""
+        rows = len(self.features)
+        return np.tensordot(tracked.gains[:rows], self.taps(modes), (1, 3)), tracked.residual[:rows]
 
     def static_fit(self, y: np.ndarray) -> np.ndarray:
         mode = self.features.conj().T @ y[: len(self.features)] / len(self.features)
@@ -163,6 +183,7 @@ def _build(
     taps: np.ndarray,
     lines: list[np.ndarray],
     wander: np.ndarray | None,
+    transmitter: Cascade | None,
     origin: np.ndarray,
     is_complex: bool,
     inverted: bool,
@@ -174,7 +195,7 @@ def _build(
         inputs, outputs = 2 * inputs, 2 * outputs
         taps = np.kron(taps.real, np.eye(2)) + np.kron(taps.imag, [[0, 1], [-1, 0]])
         taps[:, 1::2] *= -1 if inverted else 1
-    drift = Drift(inputs, outputs, is_complex, length // 2, paths, wander is not None, SINUSOIDS)
+    drift = Drift(inputs, outputs, is_complex, length // 2, paths, wander is not None, SINUSOIDS, transmitter)
     frequencies, amplitudes = np.stack([*lines, *([] if wander is None else wander)], axis=1)
     drift.frequencies.assign(frequencies)
     drift.amplitudes.assign(amplitudes)
