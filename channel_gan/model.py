@@ -19,6 +19,7 @@ from channel_gan.layers.flow_generator import FlowGenerator
 from channel_gan.layers.post_generator import PostGenerator
 from channel_gan.layers.sampling import Epsilon, Tensor, register
 from channel_gan.layout import Layout, real_columns
+from channel_gan.markov import log_likelihoods
 from channel_gan.record import Record
 from channel_gan.sampler import Block, NoiseStream, in_parallel, padded_rows, plan_blocks
 
@@ -155,8 +156,10 @@ class ChannelModel(keras.Model):
             pad = np.zeros(y.shape[1])
             return (block.cut(padded_rows(residual.__getitem__, len(y), block.first, block.first + block.size, pad)),)
 
-        pieces = self._run(self._kernels.log_density, x.__getitem__, len(x), 0, innovations)
-        return np.concatenate(list(pieces))[:, 0] - (log_scale + np.log(self.y_layout.scale).sum())
+        by_level = np.concatenate(list(self._run(self._kernels.log_density, x.__getitem__, len(x), 0, innovations)))
+        bursts = generator.bursts
+        log_density = log_likelihoods(by_level, bursts.shares, bursts.renewal) if bursts else by_level[:, 0]
+        return log_density - (log_scale + np.log(self.y_layout.scale).sum())
 
     def get_config(self) -> dict[str, Any]:
         return {

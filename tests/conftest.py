@@ -79,5 +79,24 @@ def flow_long_memory_model(warming_link):
 
 
 @pytest.fixture(scope="session")
+def bursty_link():
+    """Gilbert-Elliott noise: a tenth of the rows, in runs of about 20, are 20 dB louder. As (x, rng) -> y."""
+
+    def channel(x, rng):
+        runs = rng.geometric([1 / 180, 1 / 20], (len(x), 2)).ravel()[: len(x) // 20 + 20]
+        is_loud = np.repeat(np.arange(len(runs)) % 2, runs)[: len(x)]
+        return x + np.where(is_loud, 0.5, 0.05) * rng.normal(size=len(x))
+
+    return channel
+
+
+@pytest.fixture(scope="session")
+def flow_burst_model(bursty_link):
+    rng = np.random.default_rng(3)
+    x = channels.draw_symbols(channels.bpsk(), 50_000, rng)
+    return channel_gan.fit(x, bursty_link(x, rng), epochs=600)
+
+
+@pytest.fixture(scope="session")
 def gan_memory_model(amplifier_pairs):
     return channel_gan.fit(*amplifier_pairs, method="gan", epochs=50)

@@ -2,19 +2,22 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from channel_gan.evaluation import noise_checks, time_checks
 from channel_gan.evaluation.gaps import Check
 from channel_gan.evaluation.judge import Accuracy
 from channel_gan.evaluation.link_change import check_link
 from channel_gan.evaluation.merit import Band, nmse_db
 from channel_gan.evaluation.outcome import Outcome
-from channel_gan.evaluation.signals import decibels, power
+from channel_gan.evaluation.signals import decibels, power, standardised
 from channel_gan.layout import real_columns
 
 NOISELESS_DB = -80.0
 NOISELESS_ERROR_LIMIT = 0.01  # RMS error over the signal's RMS, which is −40 dB.
 SILENT_DB = 20.0  # How far below the capture's noise a model's counts as none.
 FEW_ROWS = 2_000
+REPEATED_SHARE, REPEATED_ROWS = 0.03, 50_000
 
 
 def run_checks(measured: Outcome, drawn: Outcome, baseline: Outcome, accuracy: Accuracy) -> list[Check]:
@@ -48,6 +51,11 @@ def write_notes(measured: Outcome, baseline: Outcome, band: Band | None) -> list
         )
     if _is_noiseless(measured, baseline):
         notes.append("The capture has no noise, so the model is judged by its error alone.")
+    elif (share := _repeated_share(measured.y)) > REPEATED_SHARE:
+        notes.append(
+            f"{share:.0%} of an output's values are one and the same number, as with clipping, counts or a coarse "
+            "converter. The model's draws are continuous and only come near it, so the log-likelihood means little."
+        )
     if band:
         notes.append(
             f"The input occupied {band.low:.3f} to {band.high:.3f} cycles a sample. The capture says little about "
@@ -61,6 +69,12 @@ def write_notes(measured: Outcome, baseline: Outcome, band: Band | None) -> list
 def _is_noiseless(measured: Outcome, baseline: Outcome) -> bool:
     offset = measured.y.mean(axis=0)
     return min(nmse_db(measured.y - offset, side.signal - offset) for side in (measured, baseline)) < NOISELESS_DB
+
+
+def _repeated_share(y: np.ndarray) -> float:
+    # Rounded, since y was split into a signal and a residual and added up again.
+    columns = np.round(standardised(real_columns(y[:REPEATED_ROWS])), 4).T
+    return max(np.unique(column, return_counts=True)[1].max() - 1 for column in columns) / columns.shape[1]
 
 
 def _check_noiseless(measured: Outcome, drawn: Outcome) -> Check:

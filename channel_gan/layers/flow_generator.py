@@ -1,10 +1,12 @@
 """The generator of `method="flow"`: a mean, a drifting state and learned noise, each present only if it was found."""
 
+import math
 from typing import Any
 
 import numpy as np
 from keras import ops
 
+from channel_gan.layers.bursts import Bursts
 from channel_gan.layers.colour import Colour
 from channel_gan.layers.drift import SEED_WIDTH, Drift
 from channel_gan.layers.envelope import Envelope
@@ -19,10 +21,11 @@ from channel_gan.layers.windows import crop, to_columns, to_sequences, window
 
 @register
 class FlowGenerator(Part):
-    """`y = drift(envelope(response(x)) + colour(turn(gains(mixing @ shape(epsilon)))))`, in standardised units.
+    """`y = drift(envelope(response(x)) + colour(bursts * turn(gains(mixing @ shape(epsilon)))))`, standardised.
 
     x is (batch, n + 2 memory, width), already padded. The noise depends on `noise_reach` rows of x on each side.
     If it is `turned`, it is drawn as radial and tangential parts, and then given the phase of the response.
+    The columns of `noise` are epsilon, then the drift's seed, then one for the bursts.
     """
 
     def __init__(
@@ -35,16 +38,18 @@ class FlowGenerator(Part):
         noise_reach: int = 0,
         turned: bool = False,
         envelope: Envelope | None = None,
+        bursts: Bursts | None = None,
         **kwargs: Any,
     ) -> None:
         parts = {"response": response, "drift": drift, "colour": colour, "gains": gains, "shape": shape}
-        super().__init__({**parts, "noise_reach": noise_reach, "turned": turned, "envelope": envelope}, **kwargs)
+        parts |= {"envelope": envelope, "bursts": bursts}
+        super().__init__({**parts, "noise_reach": noise_reach, "turned": turned}, **kwargs)
         self.response, self.drift, self.colour, self.gains, self.shape = response, drift, colour, gains, shape
-        self.noise_reach, self.turned, self.envelope = noise_reach, turned, envelope
+        self.noise_reach, self.turned, self.envelope, self.bursts = noise_reach, turned, envelope, bursts
         self.outputs = response.bias.shape[0]
         self.memory = max(noise_reach, *(part.reach for part in (response, envelope, drift) if part))
-        self.noise_memory = colour.length - 1 if colour else 0
-        self.noise_width = self.outputs + (SEED_WIDTH if drift else 0)
+        self.noise_memory = (colour.length - 1 if colour else 0) + (bursts.length if bursts else 0)
+        self.noise_width = self.outputs + (SEED_WIDTH if drift else 0) + (1 if bursts else 0)
         self.mixing = self.add_weight(shape=(self.outputs, self.outputs), initializer="identity", name="mixing")
 
     def call(self, x: Tensor, noise: Tensor, phases: Tensor | None = None) -> Tensor:
@@ -55,6 +60,7 @@ class FlowGenerator(Part):
         z = ops.matmul(self.mixing, self.shape(conditions, z) if self.shape else z)
         z = self.gains(conditions, z) if self.gains else z
         z = to_sequences(turn(z, to_columns(y)) if self.turned else z, y)
+        z = z * self.bursts(noise[..., -1:]) if self.bursts else z
         y = y + (self.colour(z) if self.colour else z)
         if not self.drift:
             return y
@@ -63,7 +69,7 @@ class FlowGenerator(Part):
 
     def starting_phases(self, noise: Tensor) -> Tensor:
         assert self.drift
-        return self.drift.starting_phases(noise[:, 0, self.outputs :])
+        return self.drift.starting_phases(noise[:, 0, self.outputs : self.outputs + SEED_WIDTH])
 
     def static(self, x: Tensor) -> Tensor:
         y = self.response(crop(x, self.memory - self.response.reach))
@@ -79,7 +85,12 @@ class FlowGenerator(Part):
         return ops.concatenate([polar(to_columns(static))[0] - 1, columns]) if self.turned else columns
 
     def log_density(self, x: Tensor, innovations: Tensor) -> Tensor:
-        """Of the residual with its colour removed, (batch, n, outputs), as (batch, n, 1)."""
+        """Of the residual with its colour removed, (batch, n, outputs), at each level of noise: (batch, n, levels)."""
+        levels = self.bursts.levels.tolist() if self.bursts else [1.0]
+        densities = [self._log_density(x, innovations / level) - self.outputs * math.log(level) for level in levels]
+        return ops.concatenate(densities, axis=-1)
+
+    def _log_density(self, x: Tensor, innovations: Tensor) -> Tensor:
         static = self.static(x)
         conditions = self.conditions(x, static)
         z, log_scale = to_columns(innovations), 0.0

@@ -4,25 +4,21 @@ from collections.abc import Callable, Generator, Iterator
 from typing import Any
 
 import numpy as np
-from keras import ops
 
 from channel_gan.layers.flow_generator import FlowGenerator
-from channel_gan.layers.turning import turn
 from channel_gan.learning.drift import learn_drift
 from channel_gan.learning.envelope import fit_envelope, learn_envelope, without_envelope
-from channel_gan.learning.gains import learn_gains
+from channel_gan.learning.innovations import learn_innovations
 from channel_gan.learning.memory import MAX_NONLINEAR_REACH, find_noise_reach
-from channel_gan.learning.noise import learn_mixing, learn_shape, unmix
+from channel_gan.learning.noise import learn_mixing
 from channel_gan.learning.response import learn_response
 from channel_gan.learning.spectrum import learn_colour, match_power
-from channel_gan.learning.turning import follows_phase, is_standard_normal
 from channel_gan.model import ChannelModel
-from channel_gan.pairs import Pairs, thin
+from channel_gan.pairs import Pairs
 from channel_gan.training.loop import Trainer
 
 # About the rounding error of standardised y. A noiseless channel is given this much noise, so that it has a density.
 RESOLUTION = 1e-6
-SCREEN_ROWS = 50_000
 
 
 def learn_flow(
@@ -31,9 +27,10 @@ def learn_flow(
     """Yields each better model as it is found, so that an interrupted fit has one to give."""
     parts: dict[str, Any] = {}
 
-    def model(mixing: np.ndarray, **more: Any) -> ChannelModel:
-        generator = FlowGenerator(**parts, **more)
-        generator.mixing.assign(mixing)
+    def model(mixing: np.ndarray | None = None, **more: Any) -> ChannelModel:
+        generator = FlowGenerator(**parts | more)
+        if mixing is not None:
+            generator.mixing.assign(mixing)
         return wrap(generator)
 
     def learn_mean(pairs: Pairs) -> Generator[ChannelModel, None, tuple[np.ndarray, np.ndarray, int]]:
@@ -66,32 +63,6 @@ def learn_flow(
         splits = pairs.rows(reach + settling)
         match_power(parts["colour"], z[splits[0]], residual[splits[0]])
     parts["noise_reach"] = find_noise_reach(pairs, z, MAX_NONLINEAR_REACH if memory is None else min(memory, 2))
-    splits = pairs.rows(max(reach + settling, parts["noise_reach"]))
-
-    def find_conditions() -> np.ndarray:
-        bare = FlowGenerator(**parts)
-        return ops.convert_to_numpy(bare.conditions(pairs.padded_x(bare.memory)[None], static[None])).T
-
-    conditions, rows = find_conditions(), thin(splits[0], SCREEN_ROWS)
-    shared = learn_gains(conditions, z, splits, offset, trainer)
-    # Real columns that fade apart also lean towards the signal, and a turn would tie them together.
-    may_turn = pairs.y_layout.is_complex and follows_phase(z[rows], static[rows])
-    if may_turn and not (shared and is_standard_normal(shared[1][rows])):
-        parts["turned"] = True
-        conditions, z = find_conditions(), ops.convert_to_numpy(turn(z.T, static.T, back=True)).T
-        shared = learn_gains(conditions, z, splits, offset, trainer)
-    if shared:
-        parts["gains"], z, offset = shared[0], shared[1], offset + shared[2]
-    mixing = learn_mixing(z[splits[0]])
-    yield model(mixing)
-    offset += float(np.log(np.diag(mixing)).sum())
-    shape = learn_shape(
-        conditions,
-        unmix(mixing, z),
-        splits,
-        offset,
-        "gains" in parts and "turned" not in parts,
-        trainer,
-        lambda shape: model(mixing, shape=shape),
-    )
-    yield model(mixing, shape=shape)
+    usable = pairs.with_y(pairs.y, max(reach + settling, parts["noise_reach"]))
+    for build in learn_innovations(usable, static, z, offset, memory != 0, trainer, model):
+        yield build()

@@ -27,7 +27,7 @@ class Reaches:
         return max(self.linear, self.polynomial, self.mixed)
 
 
-def _current_row(pairs: Pairs) -> list[tuple[Windows, int]]:
+def current_row(pairs: Pairs) -> list[tuple[Windows, int]]:
     """Features that can follow any smooth response to one row.
 
     In a slow sweep, neighbours are near copies of the row, and would otherwise pass for memory by filling in its curve.
@@ -43,7 +43,7 @@ def find_memory(pairs: Pairs, memory: int | None) -> Reaches:
     if memory == 0:
         return Reaches()
     limit = MAX_MEMORY if memory is None else memory
-    linear, current = windows_of(pairs.x), _current_row(pairs)
+    linear, current = windows_of(pairs.x), current_row(pairs)
     (polynomial, _), hinges = current
     top = max(FIRST_REACH, _farthest_echo(pairs))
     reach = memory or choose_reach(pairs, pairs.y, current, linear, top, limit)
@@ -65,7 +65,7 @@ def find_noise_reach(pairs: Pairs, residual: np.ndarray, limit: int) -> int:
     size = np.abs(residual)
     size = size / (size.mean(axis=0) + 1e-5)
     levels = windows_of(pairs.x, lambda near: np.concatenate([near, np.abs(near)], axis=-1))
-    return choose_reach(pairs, size, _current_row(pairs), levels, 2, limit)
+    return choose_reach(pairs, size, current_row(pairs), levels, 2, limit)
 
 
 def _times_centre(near: np.ndarray) -> np.ndarray:

@@ -4,6 +4,7 @@ import importlib.util
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,7 +13,14 @@ import tensorflow as tf
 import channel_gan
 from channel_gan.export import check_export, export_onnx, export_saved_model
 
-MODELS = ("flow_model", "gan_model", "flow_memory_model", "flow_long_memory_model", "gan_memory_model")
+MODELS = (
+    "flow_model",
+    "gan_model",
+    "flow_memory_model",
+    "flow_long_memory_model",
+    "flow_burst_model",
+    "gan_memory_model",
+)
 TOLERANCE = 1e-4
 IN_TORCH = """
 import sys, numpy as np, torch, channel_gan
@@ -52,6 +60,13 @@ def test_onnx_runtime_agrees_on_a_new_shape_and_in_overlapping_pieces(request, t
     rows = slice(400 - before, 450 + after)
     (piece,) = session.run(["y"], {"x": x[:, rows], "noise": noise[:, rows]})
     assert error(piece[:, before : before + 50], y[:, 400:450]) < TOLERANCE
+
+
+@pytest.mark.parametrize("name", ["flow_v1", "transmitter_bursts_v2"])
+def test_stored_models_with_a_polynomial_or_a_hidden_state_export_too(tmp_path, name):
+    pytest.importorskip("onnxruntime")
+    model = channel_gan.load(Path(__file__).parent / "fixtures" / f"{name}.keras")
+    assert export_onnx(model, tmp_path / "channel.onnx") < TOLERANCE
 
 
 def test_a_saved_model_agrees_and_draws_fresh_noise(flow_model, tmp_path):

@@ -109,6 +109,21 @@ def test_doppler_fading_keeps_its_time_structure(rng):
         model.log_prob(x, y)
 
 
+@pytest.mark.parametrize(("compression", "inverted"), [(0.0, False), (0.5, False), (0.5, True)])
+def test_distortion_ahead_of_fading_is_not_left_in_the_noise(compression, inverted, rng):
+    x, noise = rng.normal(size=(2, 30_000, 2)) @ [1, 1j] / np.sqrt(2)
+    sent = x / np.sqrt(1 + compression * np.abs(x) ** 2) * np.exp(0.3j * compression * np.abs(x))
+    gain = np.exp(2j * np.pi * (np.outer(np.arange(len(x)), rng.uniform(-2e-3, 2e-3, 32)) + rng.random(32))).sum(axis=1)
+    pairs = Pairs.prepare(x, gain / 32**0.5 * (sent.conj() if inverted else sent) + 0.02 * noise)
+    drift, steady = learn_drift(pairs, np.zeros_like(pairs.y), rng)
+    assert bool(drift.transmitter) == bool(compression)
+    # Linear paths alone leave 0.1.
+    assert np.std(pairs.y_layout.restore(steady.y) @ [1, 1j]) == pytest.approx(0.02, rel=0.2)
+    if compression:
+        learned = (pairs.x + drift.transmitter(pairs.x[None])[0].numpy()) @ [1, 1j]
+        assert np.std(learned * np.vdot(learned, sent) / np.vdot(learned, learned) - sent) < 0.01
+
+
 def test_phase_noise_is_found_as_a_common_phase(rng):
     x = channels.draw_symbols(channels.square_qam(16), 100_000, rng)
     pairs = Pairs.prepare(x, channels.PhaseNoise(0.02)(x, rng))

@@ -16,7 +16,16 @@ import channel_gan
 FIXTURES = Path(__file__).parent / "fixtures"
 
 
-@pytest.fixture(params=["flow_model", "gan_model", "flow_memory_model", "flow_long_memory_model", "gan_memory_model"])
+@pytest.fixture(
+    params=[
+        "flow_model",
+        "gan_model",
+        "flow_memory_model",
+        "flow_long_memory_model",
+        "flow_burst_model",
+        "gan_memory_model",
+    ]
+)
 def model(request):
     return request.getfixturevalue(request.param)
 
@@ -117,7 +126,9 @@ for width in (1, 2):
         assert channel_gan.load(tmp_path / f"{width}.keras").record == model.record
 
 
-@pytest.mark.parametrize("name", ["flow_v1", "vector_v1", "drift_v1", "gan_v1", "turned_envelope_v2", "cascade_v2"])
+@pytest.mark.parametrize(
+    "name", ["flow_v1", "vector_v1", "drift_v1", "gan_v1", "turned_envelope_v2", "cascade_v2", "transmitter_bursts_v2"]
+)
 def test_models_of_each_format_still_give_their_outputs(name):
     model, stored = channel_gan.load(FIXTURES / f"{name}.keras"), np.load(FIXTURES / f"{name}.npz")
     np.testing.assert_allclose(model.generate(stored["x"], stored["noise"]), stored["y"], atol=1e-3)

@@ -209,3 +209,12 @@ def test_strong_impulses_do_not_make_the_true_shape_look_wrong(stand_in, seed):
 
     result = evaluate(stand_in(channel, same, QPSK), QPSK, channel(QPSK, np.random.default_rng(seed)))
     assert "Noise shape" not in failed(result)
+
+
+@pytest.mark.parametrize(
+    ("receive", "is_named"),
+    [(np.round, True), (lambda y: np.clip(y, -1.2, 1.2), True), (lambda y: np.round(y, 2), False), (same, False)],
+)
+def test_outputs_that_pile_up_on_one_value_are_named(stand_in, receive, is_named):
+    result = judge(stand_in, BPSK, lambda x, rng: receive(white(0.3)(x, rng)), white(0.3), same)
+    assert any("one and the same number" in note for note in result.notes) == is_named
