@@ -80,14 +80,9 @@ def flow_long_memory_model(warming_link):
 
 @pytest.fixture(scope="session")
 def bursty_link():
-    """Gilbert-Elliott noise: a tenth of the rows, in runs of about 20, are 20 dB louder. As (x, rng) -> y."""
-
-    def channel(x, rng):
-        runs = rng.geometric([1 / 180, 1 / 20], (len(x), 2)).ravel()[: len(x) // 20 + 20]
-        is_loud = np.repeat(np.arange(len(runs)) % 2, runs)[: len(x)]
-        return x + np.where(is_loud, 0.5, 0.05) * rng.normal(size=len(x))
-
-    return channel
+    """Real noise of deviation 0.05 that is 0.5 on a tenth of the rows, in runs of about 20. As (x, rng) -> y."""
+    link = channels.GilbertElliott(snr_db=(23.01, 3.01), mean_rows=(180.0, 20.0))
+    return lambda x, rng: link(x + 0j, rng).real
 
 
 @pytest.fixture(scope="session")

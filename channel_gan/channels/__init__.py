@@ -1,6 +1,7 @@
 """Analytic channels, in NumPy: `channel(x, rng)` draws y. Learners never see them, only their samples."""
 
 from channel_gan.channels.benchmark import PUBLISHED, BenchmarkAwgn, BlockFading, Rayleigh, Sspa
+from channel_gan.channels.chains import FadingAmplifier, FilteredAmplifier, GilbertElliott
 from channel_gan.channels.memoryless import Memoryless
 from channel_gan.channels.qam import ComplexAwgn, NonlinearLink, bpsk, draw_symbols, square_qam
 from channel_gan.channels.scalar import Awgn, ChiSquared, Laplace, ScalarChannel, TwoMode, UniformFading
@@ -14,6 +15,9 @@ __all__ = [
     "ChiSquared",
     "ComplexAwgn",
     "DopplerFading",
+    "FadingAmplifier",
+    "FilteredAmplifier",
+    "GilbertElliott",
     "Laplace",
     "Memoryless",
     "NonlinearLink",
