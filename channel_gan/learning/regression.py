@@ -53,7 +53,8 @@ class NormalEquations:
         """Weights (features, outputs), zero for features not `used`."""
         used = np.ones(len(self.gram), bool) if used is None else used
         weights = np.zeros(self.moments.shape)
-        penalty = (ridge + 1e-10) * self.rows * np.eye(used.sum())
+        # The last term outweighs rounding where one wild row makes a feature huge.
+        penalty = np.diag((ridge + 1e-10) * self.rows + 1e-13 * np.diag(self.gram)[used])
         weights[used] = linalg.cho_solve(linalg.cho_factor(self.gram[np.ix_(used, used)] + penalty), self.moments[used])
         return weights
 

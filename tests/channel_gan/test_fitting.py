@@ -11,6 +11,7 @@ from channel_gan.layout import real_columns
 from channel_gan.learning.drift import learn_drift
 from channel_gan.learning.envelope import learn_envelope
 from channel_gan.learning.memory import Reaches, find_memory
+from channel_gan.learning.regression import NormalEquations
 from channel_gan.learning.spectrum import learn_colour
 from channel_gan.learning.turning import follows_phase
 from channel_gan.pairs import Pairs
@@ -165,6 +166,13 @@ def test_units_do_not_reach_the_learner(fading_pairs, scale, offset):
     pairs = Pairs.prepare(x, y * scale + offset)
     np.testing.assert_allclose(pairs.y, Pairs.prepare(x, y).y, atol=1e-5)
     np.testing.assert_allclose((pairs.y_layout.restore(pairs.y)[:, 0] - offset) / scale, y, atol=1e-5)
+
+
+def test_least_squares_survives_huge_features_that_repeat_each_other(rng):
+    feature = np.r_[rng.normal(size=999), 1e6]
+    table = np.column_stack([feature, feature / 3, 1 + 0 * feature])
+    weights = NormalEquations(table.__getitem__, feature[:, None], np.arange(1000)).solve()
+    np.testing.assert_allclose(table @ weights[:, 0], feature, atol=1e-3)
 
 
 def test_scaling_ignores_held_out_rows_and_windows_stop_at_breaks(fading_pairs):
