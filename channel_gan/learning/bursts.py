@@ -44,10 +44,11 @@ def learn_bursts(pairs: Pairs, white: np.ndarray, rng: np.random.Generator) -> t
         chain = _fit_chain(excerpt, width, count)
         densities = _log_densities(excerpt, width, chain.levels)
         score = log_likelihoods(densities, chain.shares, chain.renewal).mean()
-        if score < max(best_score, log_likelihoods(densities, chain.shares, 1.0).mean()) + WORTHWHILE:
+        rival = max(best_score, log_likelihoods(densities, chain.shares, 1.0).mean())
+        if score < rival + WORTHWHILE or chain.levels.max() < LEAST_CONTRAST * chain.levels.min():
             break
         best, best_score = chain, score
-    if not best or best.levels.max() < LEAST_CONTRAST * best.levels.min():
+    if not best:
         return None
     posterior, _ = _infer(_log_densities(pairs, width, best.levels), best.shares, best.renewal)
     states = (rng.random((len(white), 1)) > posterior.cumsum(axis=1)[:, :-1]).sum(axis=1)

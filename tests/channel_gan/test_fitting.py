@@ -170,7 +170,7 @@ def test_units_do_not_reach_the_learner(fading_pairs, scale, offset):
 
 def test_least_squares_survives_huge_features_that_repeat_each_other(rng):
     feature = np.r_[rng.normal(size=999), 1e6]
-    table = np.column_stack([feature, feature / 3, 1 + 0 * feature])
+    table = np.outer(feature, rng.normal(size=20))
     weights = NormalEquations(table.__getitem__, feature[:, None], np.arange(1000)).solve()
     np.testing.assert_allclose(table @ weights[:, 0], feature, atol=1e-3)
 
