@@ -57,7 +57,8 @@ def learn_drift(pairs: Pairs, static: np.ndarray, rng: np.random.Generator) -> t
 
     transmitter = None
     for _ in range(TRANSMITTER_ROUNDS):
-        if not found or not (curve := refine_transmitter(transmitter, pairs.x, *search.filters(*found), inverted)):
+        curve = found and refine_transmitter(transmitter, pairs.x, search.taps(found[0]), found[1], inverted)
+        if not curve:
             break
         sent = x + natural(apply_in_blocks(curve, pairs.x, 0))
         again = _PathSearch(sent.conj() if inverted else sent, y.shape[1])
@@ -97,11 +98,6 @@ class _PathSearch:
         columns = zip(self.padded.T, taps.swapaxes(0, 1), strict=True)
         full = reduce(np.add, (signal.oaconvolve(column[:, None, None], own, axes=0) for column, own in columns))
         return full[2 * self.reach : len(self.padded)]
-
-    def filters(self, modes: np.ndarray, tracked: Track) -> tuple[np.ndarray, np.ndarray]:
-        """The fading response on each of the first rows, (rows, length, inputs, outputs), and the residual there."""
-        rows = len(self.features)
-        return np.tensordot(tracked.gains[:rows], self.taps(modes), (1, 3)), tracked.residual[:rows]
 
     def static_fit(self, y: np.ndarray) -> np.ndarray:
         mode = self.features.conj().T @ y[: len(self.features)] / len(self.features)
