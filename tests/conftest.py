@@ -9,6 +9,26 @@ import channel_gan
 import experiments  # noqa: F401  (quietens TensorFlow in the processes that tests start)
 from channel_gan import channels
 
+# The fixtures below that hold a fitted model.
+MODELS = (
+    "flow_model",
+    "gan_model",
+    "flow_memory_model",
+    "flow_long_memory_model",
+    "flow_burst_model",
+    "gan_memory_model",
+)
+
+
+@pytest.fixture
+def model_names():
+    return MODELS
+
+
+@pytest.fixture(params=MODELS)
+def model_name(request):
+    return request.param
+
 
 @pytest.fixture(scope="session")
 def shared():

@@ -86,13 +86,15 @@ class FlowGenerator(Part):
 
     def log_density(self, x: Tensor, innovations: Tensor) -> Tensor:
         """Of the residual with its colour removed, (batch, n, outputs), at each level of noise: (batch, n, levels)."""
-        levels = self.bursts.levels.tolist() if self.bursts else [1.0]
-        densities = [self._log_density(x, innovations / level) - self.outputs * math.log(level) for level in levels]
-        return ops.concatenate(densities, axis=-1)
-
-    def _log_density(self, x: Tensor, innovations: Tensor) -> Tensor:
         static = self.static(x)
         conditions = self.conditions(x, static)
+        densities = [
+            self._log_density(static, conditions, innovations / level) - self.outputs * math.log(level)
+            for level in (self.bursts.levels.tolist() if self.bursts else [1.0])
+        ]
+        return ops.concatenate(densities, axis=-1)
+
+    def _log_density(self, static: Tensor, conditions: Tensor, innovations: Tensor) -> Tensor:
         z, log_scale = to_columns(innovations), 0.0
         if self.turned:
             z = turn(z, to_columns(static), back=True)

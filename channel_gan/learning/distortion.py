@@ -29,12 +29,17 @@ def learn_distortion(
     if power.max() < SILENT_POWER:
         return None
     inputs = _network_inputs(pairs.padded_x(reach), start, reach)
-    splits = [rows, held_out]
-    # A cascade may leave the networks nothing but the edges to mend, so then those count when they are judged too.
-    for split in range(0 if not reach else 2 if start.cascade else 1):
-        cut_inputs, cut_residual = _cut_edges(pairs, splits[split], start, reach, trainer.rng)
-        splits[split] = np.concatenate([splits[split], len(inputs) + np.arange(len(cut_inputs))])
+
+    def with_edges(split: np.ndarray) -> np.ndarray:
+        """Adds cut copies of some of these rows to the tables, and returns the rows with those copies."""
+        nonlocal inputs, residual
+        cut_inputs, cut_residual = _cut_edges(pairs, split, start, reach, trainer.rng)
+        copies = len(inputs) + np.arange(len(cut_inputs))
         inputs, residual = np.concatenate([inputs, cut_inputs]), np.concatenate([residual, cut_residual])
+        return np.concatenate([split, copies])
+
+    # A cascade may leave the networks nothing but the edges to mend, so then those count when they are judged too.
+    splits = with_edges(rows) if reach else rows, with_edges(held_out) if reach and start.cascade else held_out
 
     def train(parents: np.ndarray, parts: int, is_scout: bool) -> tuple[Distortion, Descent] | None:
         scale = np.sqrt(power.reshape(-1, parts).mean(axis=1) + SILENT_POWER).astype(np.float32)
@@ -52,9 +57,7 @@ def learn_distortion(
             return parts * np.sum(np.log(scale * np.sqrt(4 * np.pi * np.e * mean_loss / parts + 1e-30)))
 
         kernels, tables = distortion.bank.kernels, (inputs, residual / np.repeat(scale, parts))
-        task = build_descent(
-            trainer, kernels, distortion.gather, loss, tables, (splits[0], splits[1]), nats, weight_decay=0.02
-        )
+        task = build_descent(trainer, kernels, distortion.gather, loss, tables, splits, nats, weight_decay=0.02)
         if not (scout(trainer, "mean inputs", task) if is_scout else descend(trainer, "mean", task, 0.4)):
             return None
         before = np.square(task.held_out_targets).reshape(len(scale), parts, -1).sum(axis=1) / 2

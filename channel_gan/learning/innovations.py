@@ -25,10 +25,13 @@ def learn_innovations(
     pairs: Pairs, static: np.ndarray, z: np.ndarray, offset: float, may_burst: bool, trainer: Trainer, build: Build
 ) -> Iterator[Build]:
     """Yields each better model of `z`, the white noise about `static`. `offset` is the nats that its colour adds."""
-    steady, is_clustered = yield from _learn_rows(pairs, static, z, offset, trainer, build)
-    if not (may_burst and is_clustered):
+    steady, epsilon = yield from _learn_rows(pairs, static, z, offset, trainer, build)
+    train = pairs.rows()[0]
+    rows = thin(train, SCREEN_ROWS)
+    rows = thin(rows[rows > 0], SCREEN_ROWS // z.shape[1])
+    if not (may_burst and are_clustered(epsilon(rows - 1), epsilon(rows))):
         return
-    if found := learn_bursts(pairs, unmix(learn_mixing(z[pairs.rows()[0]]), z), trainer.rng):
+    if found := learn_bursts(pairs, unmix(learn_mixing(z[train]), z), trainer.rng):
         bursts, level = found
         z, offset = z / level[:, None], offset + z.shape[1] * float(np.log(level).mean())
         *_, bursty = _learn_rows(pairs, static, z, offset, trainer, partial(build, bursts=bursts))
@@ -38,8 +41,8 @@ def learn_innovations(
 
 def _learn_rows(
     pairs: Pairs, static: np.ndarray, z: np.ndarray, offset: float, trainer: Trainer, build: Build
-) -> Generator[Build, None, tuple[Build, bool]]:
-    """Takes rows as independent. Returns the last model, and whether the noise that it leaves clusters in time."""
+) -> Generator[Build, None, tuple[Build, Callable[[np.ndarray], np.ndarray]]]:
+    """Takes rows as independent. Returns the last model, and a function that gives its epsilon on any rows."""
 
     def find_conditions() -> np.ndarray:
         bare = build().generator
@@ -61,13 +64,13 @@ def _learn_rows(
     yield build
     follows_x = bool(shared) and not turned
     shape = learn_shape(conditions, z, splits, offset, follows_x, trainer, lambda shape: build(shape=shape))
-    yield partial(build, shape=shape)
+    shaped = partial(build, shape=shape)
+    yield shaped
 
     def epsilon(rows: np.ndarray) -> np.ndarray:
         return ops.convert_to_numpy(shape.invert(conditions[rows].T, z[rows].T)[0]).T if shape else z[rows]
 
-    rows = thin(rows[rows > 0], SCREEN_ROWS // z.shape[1])
-    return partial(build, shape=shape), are_clustered(epsilon(rows - 1), epsilon(rows))
+    return shaped, epsilon
 
 
 def _held_out_log_prob(build: Build, pairs: Pairs) -> np.ndarray:

@@ -13,14 +13,6 @@ import tensorflow as tf
 import channel_gan
 from channel_gan.export import check_export, export_onnx, export_saved_model
 
-MODELS = (
-    "flow_model",
-    "gan_model",
-    "flow_memory_model",
-    "flow_long_memory_model",
-    "flow_burst_model",
-    "gan_memory_model",
-)
 TOLERANCE = 1e-4
 IN_TORCH = """
 import sys, numpy as np, torch, channel_gan
@@ -43,11 +35,10 @@ def error(received, expected):
     return np.abs(received - np.asarray(expected)).max() / np.std(expected)
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_onnx_runtime_agrees_on_a_new_shape_and_in_overlapping_pieces(request, tmp_path, name):
+def test_onnx_runtime_agrees_on_a_new_shape_and_in_overlapping_pieces(request, tmp_path, model_name):
     onnxruntime = pytest.importorskip("onnxruntime")
-    model = request.getfixturevalue(name)
-    assert (model.memory > 0) == ("memory" in name)
+    model = request.getfixturevalue(model_name)
+    assert (model.memory > 0) == ("memory" in model_name)
     assert export_onnx(model, tmp_path / "channel.onnx") < TOLERANCE
 
     session = onnxruntime.InferenceSession(tmp_path / "channel.onnx")
@@ -96,9 +87,9 @@ def test_an_export_that_fails_its_check_leaves_nothing(gan_model, tmp_path, monk
 
 
 @pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="PyTorch is not installed")
-def test_pytorch_gives_the_same_outputs_and_gradients(request, tmp_path):
+def test_pytorch_gives_the_same_outputs_and_gradients(request, tmp_path, model_names):
     expected = {}
-    for name in MODELS:
+    for name in model_names:
         model = request.getfixturevalue(name)
         x, noise = inputs(model, rows=200)
         model.save(tmp_path / f"{name}.keras")
@@ -108,7 +99,7 @@ def test_pytorch_gives_the_same_outputs_and_gradients(request, tmp_path):
             y = model.generate(x, noise)
         expected[name] = y, tape.gradient(y, x)
     environment = os.environ | {"KERAS_BACKEND": "torch"}
-    subprocess.run([sys.executable, "-c", IN_TORCH, *MODELS], cwd=tmp_path, env=environment, check=True)
+    subprocess.run([sys.executable, "-c", IN_TORCH, *model_names], cwd=tmp_path, env=environment, check=True)
     for name, (y, gradient) in expected.items():
         result = np.load(tmp_path / f"{name}-torch.npz")
         assert error(result["y"], y) < TOLERANCE, name

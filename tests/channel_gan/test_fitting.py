@@ -6,6 +6,7 @@ from scipy.signal import lfilter
 
 import channel_gan
 from channel_gan import channels, fading_statistics
+from channel_gan.channels.time_varying import jakes_gain
 from channel_gan.distances import ks_distance
 from channel_gan.layout import real_columns
 from channel_gan.learning.drift import learn_drift
@@ -114,8 +115,7 @@ def test_doppler_fading_keeps_its_time_structure(rng):
 def test_distortion_ahead_of_fading_is_not_left_in_the_noise(compression, inverted, rng):
     x, noise = rng.normal(size=(2, 30_000, 2)) @ [1, 1j] / np.sqrt(2)
     sent = x / np.sqrt(1 + compression * np.abs(x) ** 2) * np.exp(0.3j * compression * np.abs(x))
-    gain = np.exp(2j * np.pi * (np.outer(np.arange(len(x)), rng.uniform(-2e-3, 2e-3, 32)) + rng.random(32))).sum(axis=1)
-    pairs = Pairs.prepare(x, gain / 32**0.5 * (sent.conj() if inverted else sent) + 0.02 * noise)
+    pairs = Pairs.prepare(x, jakes_gain(len(x), 0.002, rng) * (sent.conj() if inverted else sent) + 0.02 * noise)
     drift, steady = learn_drift(pairs, np.zeros_like(pairs.y), rng)
     assert bool(drift.transmitter) == bool(compression)
     # Linear paths alone leave 0.1.

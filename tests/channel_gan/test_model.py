@@ -16,18 +16,9 @@ import channel_gan
 FIXTURES = Path(__file__).parent / "fixtures"
 
 
-@pytest.fixture(
-    params=[
-        "flow_model",
-        "gan_model",
-        "flow_memory_model",
-        "flow_long_memory_model",
-        "flow_burst_model",
-        "gan_memory_model",
-    ]
-)
-def model(request):
-    return request.getfixturevalue(request.param)
+@pytest.fixture
+def model(request, model_name):
+    return request.getfixturevalue(model_name)
 
 
 def inputs_for(model, rows):
@@ -82,7 +73,7 @@ def test_mean_is_the_average_of_draws(gan_model, flow_model):
         assert model.mean([1.0])[0] == pytest.approx(draws.mean(), abs=0.03 * draws.std())
 
 
-@pytest.mark.parametrize("model", ["flow_memory_model", "flow_long_memory_model"], indirect=True)
+@pytest.mark.parametrize("model_name", ["flow_memory_model", "flow_long_memory_model"])
 def test_log_prob_is_the_change_of_variables_of_generate(model):
     x, noise = np.random.default_rng(0).standard_normal((2, 12, 2), np.float32) / np.float32([[[2]], [[1]]])
     noise = tf.constant(noise)
