@@ -1,6 +1,7 @@
 import os
 from pathlib import Path
 
+import keras
 import numpy as np
 import pytest
 from scipy.signal import lfilter
@@ -18,6 +19,12 @@ MODELS = (
     "flow_burst_model",
     "gan_memory_model",
 )
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    """Weights and noise that take no seed of their own are the same in every run, whichever test came before."""
+    keras.utils.set_random_seed(0)
 
 
 @pytest.fixture

@@ -18,7 +18,10 @@ FIXTURES = Path(__file__).parent / "fixtures"
 
 @pytest.fixture
 def model(request, model_name):
-    return request.getfixturevalue(model_name)
+    """A fitted model, with its own noise rewound, since other tests share it."""
+    model = request.getfixturevalue(model_name)
+    model.epsilon.seed_generator.state.assign([0, 0])
+    return model
 
 
 def inputs_for(model, rows):
@@ -35,20 +38,20 @@ def test_sampling_in_blocks_equals_one_call(model):
     assert model.sample(x[:0]).shape == (0,)
 
 
-def test_sequences_of_a_batch_are_independent_and_predict_keeps_them_whole(flow_memory_model):
+@pytest.mark.parametrize("model_name", ["flow_memory_model"])
+def test_sequences_of_a_batch_are_independent_and_predict_keeps_them_whole(model):
     x, noise = np.random.default_rng(0).standard_normal((2, 3, 100, 2), np.float32)
-    np.testing.assert_allclose(
-        flow_memory_model.generate(x, noise)[1], flow_memory_model.generate(x[1], noise[1]), atol=1e-5
-    )
-    mean = flow_memory_model.y_layout.to_real(flow_memory_model.mean(x[0] / 2))
+    np.testing.assert_allclose(model.generate(x, noise)[1], model.generate(x[1], noise[1]), atol=1e-5)
+    mean = model.y_layout.to_real(model.mean(x[0] / 2))
     # The noise has a deviation of 0.06; a cut at a batch's edge would lose an echo of about 0.4.
-    assert np.abs(flow_memory_model.predict(x[0] / 2, batch_size=2) - mean).std() < 0.08
+    assert np.abs(model.predict(x[0] / 2, batch_size=2) - mean).std() < 0.08
 
 
 def test_predict_draws_fresh_noise_in_the_calls_layout(model):
-    x = tf.constant(model.x_layout.to_real(inputs_for(model, 5000)), tf.float32)
+    x = tf.constant(model.x_layout.to_real(inputs_for(model, 200_000)), tf.float32)
     first, second, called = model.predict(x), model.predict(x), model(x).numpy()
     assert (first.shape, first.dtype) == (called.shape, called.dtype) == (model.predict(x[None])[0].shape, "float32")
+    # Bursts vary most: these rows hold a thousand, which leaves the ratio a deviation of 1.4%.
     assert np.std(first - second) == pytest.approx(np.std(first - called), rel=0.1)
 
 
