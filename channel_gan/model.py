@@ -61,7 +61,7 @@ class ChannelModel(keras.Model):
 
     @property
     def context(self) -> tuple[int, int]:
-        """Rows of x and noise, before and after, on which a row of y depends, apart from a drifting state."""
+        """Rows of x and noise, before and after, on which a row of y depends, apart from drift and tones."""
         return self.memory + self.generator.noise_memory, self.memory
 
     @property
@@ -150,6 +150,7 @@ class ChannelModel(keras.Model):
         if not len(x):
             return np.zeros(0)
         residual = y - np.concatenate(list(self._run(self._kernels.mean, x.__getitem__, len(x), 0, lambda _: ())))
+        residual = generator.tones.remove(residual) if generator.tones else residual
         residual, log_scale = generator.colour.invert(residual) if generator.colour else (residual, 0.0)
 
         def innovations(block: Block) -> tuple[np.ndarray]:

@@ -13,6 +13,7 @@ from keras import ops
 from channel_gan.input_range import InputRange
 from channel_gan.layers.mean_response import polynomial_terms
 from channel_gan.layout import Layout, as_signal, real_columns
+from channel_gan.repeats import Loop
 
 MIN_ROWS = 200
 MAX_WIDTH = 128
@@ -21,12 +22,17 @@ HELD_OUT_SHARE = 0.1
 # Several blocks, so that a sweep of power or SNR is held out along its whole length.
 MAX_HELD_OUT_BLOCKS = 20
 MIN_BLOCK_ROWS = 100
+# Of a loop, the same places are held out in every repeat. A shorter one may be a list of symbols that all matter.
+MIN_PERIOD, MIN_LOOP_BLOCK_ROWS = 100, 25
 EXCERPT_STRETCHES = 8
 
 
 @dataclass(frozen=True)
 class Pairs:
-    """`x` and `y` are (n, width) float32. `clearance` counts the rows from each row to the nearest edge or break."""
+    """`x` and `y` are (n, width) float32. `clearance` counts the rows from each row to the nearest edge or break.
+
+    `edges` are the first row of each unbroken stretch, then n. `period` is that of x, if it repeats.
+    """
 
     x: np.ndarray
     y: np.ndarray
@@ -35,12 +41,19 @@ class Pairs:
     input_range: InputRange
     is_held_out: np.ndarray
     clearance: np.ndarray
+    edges: np.ndarray
+    period: int | None
 
     @classmethod
     def prepare(cls, x: Any, y: Any, breaks: Sequence[int] = ()) -> Pairs:
         x, y = as_signal(x, "x"), as_signal(y, "y")
         _check_sizes(x, y)
-        is_held_out = _held_out_blocks(len(x))
+        edges = _edges(len(x), breaks)
+        loop = Loop.find(real_columns(x), edges)
+        if loop and loop.period >= MIN_PERIOD:
+            is_held_out = _held_out_blocks(loop.period, MIN_LOOP_BLOCK_ROWS)[loop.positions]
+        else:
+            is_held_out = _held_out_blocks(len(x), MIN_BLOCK_ROWS)
         x_train = x[~is_held_out]
         x_layout, y_layout = Layout.measure("x", x_train), Layout.measure("y", y[~is_held_out])
         return cls(
@@ -50,7 +63,9 @@ class Pairs:
             y_layout,
             InputRange.measure(x),
             is_held_out,
-            _clearance(len(x), breaks),
+            _clearance(edges),
+            edges,
+            loop.period if loop else None,
         )
 
     def rows(self, reach: int = 0) -> tuple[np.ndarray, np.ndarray]:
@@ -86,8 +101,9 @@ class Pairs:
         blocks = blocks[np.linspace(0, len(blocks) - 1, EXCERPT_STRETCHES).astype(int)]
         starts = np.clip(blocks - 3 * length // 4, 0, len(self.x) - length)
         rows = (starts[:, None] + np.arange(length)).ravel()
-        clearance = np.minimum(self.clearance[rows], np.tile(_clearance(length, ()), EXCERPT_STRETCHES))
-        return replace(self, x=self.x[rows], y=self.y[rows], is_held_out=self.is_held_out[rows], clearance=clearance)
+        edges = np.union1d(length * np.arange(EXCERPT_STRETCHES + 1), np.flatnonzero(np.isin(rows, self.edges)))
+        cut = {name: getattr(self, name)[rows] for name in ("x", "y", "is_held_out")}
+        return replace(self, **cut, clearance=np.minimum(self.clearance[rows], _clearance(edges)), edges=edges)
 
     def padded_x(self, reach: int) -> np.ndarray:
         """x with `reach` rows of padding at each end, as the model pads it."""
@@ -113,14 +129,18 @@ def _check_sizes(x: np.ndarray, y: np.ndarray) -> None:
             raise ValueError(f"{name} has {width} real columns, and the limit is {MAX_WIDTH}. Rows must be samples.")
 
 
-def _held_out_blocks(rows: int) -> np.ndarray:
-    blocks = int(np.clip(HELD_OUT_SHARE * rows // MIN_BLOCK_ROWS, 1, MAX_HELD_OUT_BLOCKS))
+def _held_out_blocks(rows: int, least_rows: int) -> np.ndarray:
+    blocks = int(np.clip(HELD_OUT_SHARE * rows // least_rows, 1, MAX_HELD_OUT_BLOCKS))
     position = (np.arange(rows) * (blocks / rows)) % 1
     return np.abs(position - 0.5) < HELD_OUT_SHARE / 2
 
 
-def _clearance(rows: int, breaks: Sequence[int]) -> np.ndarray:
+def _edges(rows: int, breaks: Sequence[int]) -> np.ndarray:
     if any(not 0 <= start <= rows for start in breaks):
         raise ValueError(f"breaks must be row indices from 0 to {rows}, but received {list(breaks)}.")
-    lengths = np.diff(np.unique([0, *breaks, rows]))
+    return np.unique([0, *breaks, rows])
+
+
+def _clearance(edges: np.ndarray) -> np.ndarray:
+    lengths = np.diff(edges)
     return np.concatenate([np.minimum(np.arange(length), np.arange(length)[::-1]) for length in lengths])

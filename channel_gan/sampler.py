@@ -80,17 +80,17 @@ class NoiseStream:
         self.rows, self.first = np.zeros((0, generator.noise_width), np.float32), 0
 
     def take(self, block: Block) -> tuple[np.ndarray, ...]:
-        """The block's tiles of noise and, if the channel drifts, the phases of its state at the start of each."""
+        """The block's tiles of noise and, if the channel drifts or has tones, their states at the start of each."""
         kept = self.rows[block.first - self.first :]
         fresh = self.rng.standard_normal((block.size - len(kept), kept.shape[1]), np.float32)
         self.rows, self.first = np.concatenate([kept, fresh]) if len(kept) else fresh, block.first
-        if not self.generator.drift:
+        if not (oscillators := self.generator.oscillators()):
             return (block.cut(self.rows),)
         if not block.start:
-            self.phases = ops.convert_to_numpy(self.generator.starting_phases(self.rows[None, :1]))
-            self.frequencies = ops.convert_to_numpy(self.generator.drift.frequencies).astype(float)
-        firsts = block.first + block.step * np.arange(block.tiles)[:, None, None]
-        return block.cut(self.rows), ((self.phases + self.frequencies * firsts) % 1).astype(np.float32)
+            self.starts = [*map(ops.convert_to_numpy, self.generator.starting_states(self.rows[None, :1]))]
+        firsts = block.first + block.step * np.arange(block.tiles)
+        states = (part.advance(start, firsts) for part, start in zip(oscillators, self.starts, strict=True))
+        return block.cut(self.rows), *states
 
 
 def padded_rows(read: Callable[[slice], np.ndarray], rows: int, first: int, stop: int, pad: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import count
 
 import numpy as np
 
@@ -89,8 +90,13 @@ def track_fading(outcome: Outcome, paths: list[Path]) -> Outcome:
 
 
 def _local_fit(carriers: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """The least-squares fit of `y` `(n,)` by `carriers` `(n, k)`, whose gains are parabolas over each stretch."""
-    stretch = 5 * carriers.shape[1] * (TREND_DEGREE + 1)
+    """The least-squares fit of `y` `(n,)` by `carriers` `(n, k)`, whose gains are parabolas over each stretch.
+
+    It includes one constant for all rows, since a receiver's DC offset does not turn with the signal.
+    """
+    # A prime length does not fall into step with blocks of fading, so it meets their jumps alike wherever they start.
+    lengths = count(5 * carriers.shape[1] * (TREND_DEGREE + 1))
+    stretch = next(length for length in lengths if all(length % factor for factor in range(2, length)))
     padding = -len(y) % stretch
     carriers = np.pad(carriers / np.sqrt(power(carriers) + TINY), ((0, padding), (0, 0)))
     trend = np.polynomial.legendre.legvander(np.linspace(-1, 1, stretch), TREND_DEGREE)
@@ -98,5 +104,7 @@ def _local_fit(carriers: np.ndarray, y: np.ndarray) -> np.ndarray:
     regressors = regressors.reshape(len(regressors), stretch, -1)
     adjoint = regressors.conj().swapaxes(1, 2)
     gram = adjoint @ regressors + 1e-6 * np.eye(regressors.shape[2])
-    gains = np.linalg.solve(gram, adjoint @ np.pad(y, (0, padding)).reshape(-1, stretch, 1))
-    return (regressors @ gains).ravel()[: len(y)]
+    targets = np.column_stack([y, np.ones(len(y))])
+    gains = np.linalg.solve(gram, adjoint @ np.pad(targets, ((0, padding), (0, 0))).reshape(-1, stretch, 2))
+    left, constant = (targets - (regressors @ gains).reshape(-1, 2)[: len(y)]).T
+    return y - left + constant * np.vdot(constant, left) / (np.vdot(constant, constant) + 1e-3 * len(y))

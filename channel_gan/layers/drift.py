@@ -1,27 +1,28 @@
-"""A hidden state that changes slowly: Doppler fading, phase noise and gain drift, as sums of sinusoids."""
+"""A hidden state that changes slowly: fading, phase noise and gain drift, as sums of sinusoids."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from keras import ops
 
 from channel_gan.layers.cascade import Cascade
-from channel_gan.layers.part import Part
+from channel_gan.layers.oscillators import Oscillators
 from channel_gan.layers.sampling import Tensor, register
 from channel_gan.layers.windows import correlate
 
-# The standard-normal values, from the first row of noise, that pick a trajectory.
-SEED_WIDTH = 4
-FRAME = 128
+# The values of a standard-normal process at which a `curve` gives the log-amplitude. It is level beyond them.
+CURVE_KNOTS = np.linspace(-3, 3, 25)
 
 
 @register
-class Drift(Part):
-    """`y = exp(log_gain + j phase) * (static + sum_p gain_p * path_p(x))`, where each path is a filter on x.
+class Drift(Oscillators):
+    """`y = exp(j phase) * (a * (static + sum_p gain_p * path_p(x)) + a**noise_exponent * noise)`; a path filters x.
 
-    Every gain is a sum of sinusoids with random starting phases, so it is stationary from the first row and has no
-    length limit. The first `paths` processes are the paths' gains; with `common`, three more follow:
-    log_gain, phase, and a carrier whose amplitude is 1 if the phase has no resting value and 0 if it has.
+    Every process is a sum of sinusoids with random starting phases, so it is stationary from the first row and has no
+    length limit. The first `paths` processes are the paths' gains; with `common`, three more follow: log(a), phase,
+    and a carrier whose amplitude is 1 if the phase has no resting value and 0 if it has. A `curve` bends the first of
+    these into log(a), and leaves `a` a mean of one. All processes stand still for blocks of `hold` rows.
     `transmitter` is distortion with no memory, which is added to x ahead of the paths.
     """
 
@@ -35,18 +36,19 @@ class Drift(Part):
         common: bool,
         sinusoids: int,
         transmitter: Cascade | None = None,
+        hold: int = 1,
+        curve: Sequence[float] = (),
+        noise_exponent: float = 1.0,
         **kwargs: Any,
     ) -> None:
-        sizes = {"inputs": inputs, "outputs": outputs, "reach": reach, "paths": paths, "sinusoids": sinusoids}
-        super().__init__({**sizes, "is_complex": is_complex, "common": common, "transmitter": transmitter}, **kwargs)
-        self.transmitter = transmitter
-        self.is_complex, self.reach, self.paths, self.common = is_complex, reach, paths, common
+        settings = {"inputs": inputs, "outputs": outputs, "reach": reach, "paths": paths, "sinusoids": sinusoids}
+        more = {"is_complex": is_complex, "common": common, "transmitter": transmitter, "hold": hold}
         shape = (paths + 3 * common, sinusoids)
-        self.frequencies = self.add_weight(shape=shape, initializer="zeros", trainable=False, name="cycles_per_row")
-        self.amplitudes = self.add_weight(shape=shape, initializer="zeros", name="amplitudes")
-        self.scrambler = self.add_weight(
-            shape=(SEED_WIDTH + 1, *shape), initializer="zeros", trainable=False, name="scrambler"
+        super().__init__(
+            {**settings, **more, "curve": list(curve), "noise_exponent": noise_exponent}, shape, shape, hold, **kwargs
         )
+        self.transmitter, self.curve, self.noise_exponent = transmitter, np.array(curve), noise_exponent
+        self.is_complex, self.reach, self.paths, self.common = is_complex, reach, paths, common
         if paths:
             self.taps = self.add_weight(
                 shape=(2 * reach + 1, inputs, paths * outputs), initializer="zeros", name="taps"
@@ -61,27 +63,31 @@ class Drift(Part):
             ops.outer(self.amplitudes[index], np.cos(np.pi * (np.arange(32) + 0.5) / 32).astype("float32"))
             for index in (-3, -2)
         )
-        factors = ops.mean(ops.exp(log_gain), axis=1) * ops.mean(ops.cos(phase), axis=1)
+        factors = (1.0 if self.curve.size else ops.mean(ops.exp(log_gain), axis=1)) * ops.mean(ops.cos(phase), axis=1)
         return ops.prod(factors) * (1 - self.amplitudes[-1, 0])
 
-    def starting_phases(self, seed: Tensor) -> Tensor:
-        """(batch, SEED_WIDTH) to (batch, processes, sinusoids) in cycles. Large weights wrap them evenly."""
-        return ops.tensordot(seed, self.scrambler[1:], 1) + self.scrambler[0]
-
-    def call(self, x: Tensor, static: Tensor, phases: Tensor) -> Tensor:
-        """x is (batch, n + 2 reach, inputs) and the static response is (batch, n, outputs)."""
+    def call(self, x: Tensor, static: Tensor, noise: Tensor, state: Tensor) -> Tensor:
+        """x is (batch, n + 2 reach, inputs), and the static response and the noise are (batch, n, outputs)."""
         batch, rows, outputs = ops.shape(static)
-        real, imaginary = self._processes(phases, rows)
+        real, imaginary = self._processes(state, rows)
         y = static
         if self.paths:
             sent = x + self.transmitter(x) if self.transmitter else x
             paths = ops.reshape(correlate(sent, self.taps) + self.bias, (batch, rows, self.paths, outputs))
             y = y + ops.sum(self._times(paths, real[:, :, : self.paths], imaginary[:, :, : self.paths]), axis=2)
-        if self.common:
-            gain, phase = ops.exp(real[:, :, -3]), real[:, :, -2]
-            y = self._times(y, real[:, :, -1] + 1 - self.amplitudes[-1, 0], imaginary[:, :, -1])
-            y = self._times(y, gain * ops.cos(phase), gain * ops.sin(phase))
-        return y
+        if not self.common:
+            return y + noise
+        log_gain, phase = self._bend(real[:, :, -3, None]), real[:, :, -2]
+        y = y * ops.exp(log_gain) + noise * ops.exp(self.noise_exponent * log_gain)
+        y = self._times(y, real[:, :, -1] + 1 - self.amplitudes[-1, 0], imaginary[:, :, -1])
+        return self._times(y, ops.cos(phase), ops.sin(phase))
+
+    def _bend(self, process: Tensor) -> Tensor:
+        if not self.curve.size:
+            return process
+        knots, slopes = CURVE_KNOTS.tolist(), (np.diff(self.curve) / np.diff(CURVE_KNOTS)).tolist()
+        pieces = zip(knots[:-1], knots[1:], slopes, strict=True)
+        return float(self.curve[0]) + sum(slope * (ops.clip(process, low, high) - low) for low, high, slope in pieces)
 
     def _times(self, y: Tensor, real: Tensor, imaginary: Tensor) -> Tensor:
         if not self.is_complex:
@@ -89,24 +95,18 @@ class Drift(Part):
         times_j = np.kron(np.eye(y.shape[-1] // 2), [[0, 1], [-1, 0]]).astype("float32")
         return y * real[..., None] + ops.matmul(y, times_j) * imaginary[..., None]
 
-    def _processes(self, phases: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
+    def _processes(self, state: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
         """Real and imaginary parts, (batch, n, processes). Time splits into frame and offset, which leaves a matmul."""
-        starts = ops.cast(ops.arange(rows // FRAME + 1), "float32")[:, None] * FRAME
-        coarse = _radians(phases[:, :, None] + _wrap(starts * self.frequencies[:, None]))
-        fine = _radians(self.frequencies[:, :, None] * ops.arange(FRAME, dtype="float32"))
-        frames = ops.concatenate([ops.cos(coarse), ops.sin(coarse)], axis=-1)
+        coarse, fine = self.angles(state, rows // self.hold + 1)
+        frames = ops.transpose(ops.concatenate([ops.cos(coarse), ops.sin(coarse)], axis=2), (0, 1, 3, 2))
         cos, sin = (self.amplitudes[:, :, None] * wave(fine) for wave in (ops.cos, ops.sin))
-        shape = (ops.shape(phases)[0], self.frequencies.shape[0], -1)
-        real, imaginary = (
-            ops.transpose(ops.reshape(ops.matmul(frames, ops.concatenate(offsets, axis=1)), shape), (0, 2, 1))[:, :rows]
-            for offsets in ([cos, -sin], [sin, cos])
-        )
-        return real, imaginary
 
+        def on_rows(offsets: list[Tensor]) -> Tensor:
+            steps = ops.matmul(frames, ops.concatenate(offsets, axis=1))
+            steps = ops.transpose(ops.reshape(steps, (ops.shape(state)[0], self.frequencies.shape[0], -1)), (0, 2, 1))
+            if self.hold == 1:
+                return steps[:, :rows]
+            # The sequences of one call all begin at the same place in a block.
+            return ops.take(steps, (ops.arange(rows) + ops.cast(state[0, -1], "int32")) // self.hold, axis=1)
 
-def _wrap(cycles: Tensor) -> Tensor:
-    return cycles - ops.floor(cycles)
-
-
-def _radians(cycles: Tensor) -> Tensor:
-    return 2 * np.pi * _wrap(cycles)
+        return on_rows([cos, -sin]), on_rows([sin, cos])

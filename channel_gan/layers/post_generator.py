@@ -67,6 +67,9 @@ class PostGenerator(Part):
         y = self.network([ops.reshape(near, (-1, near.shape[-1])), ops.reshape(noise, (-1, self.noise_width))])
         return ops.reshape(y, (*ops.shape(noise)[:2], y.shape[-1]))
 
+    def oscillators(self) -> list:
+        return []
+
     def mean(self, x: Tensor) -> Tensor:
         """The average over fixed points that have a standard normal's first three moments exactly."""
         half = np.linalg.qr(np.random.default_rng(0).normal(size=(4 * max(self.noise_width, 16), self.noise_width)))[0]

@@ -9,7 +9,7 @@ import numpy as np
 from channel_gan.layers.cascade import STEPS, Cascade
 from channel_gan.learning.evidence import is_gain, soften
 from channel_gan.learning.projection import Branches, Projection
-from channel_gan.learning.regression import MAX_FEATURES, ROWS_PER_FEATURE
+from channel_gan.learning.regression import MAX_FEATURES, most_unknowns
 from channel_gan.pairs import MAX_MEMORY, Pairs
 
 MAX_WIDTH = 8
@@ -39,7 +39,7 @@ def learn_cascade(pairs: Pairs, residual: np.ndarray, reach: int, memory: int | 
             branches.reach <= limit
             and branches.unknowns <= MAX_UNKNOWNS
             and features <= MAX_FEATURES
-            and (features + branches.unknowns) * ROWS_PER_FEATURE <= len(few.x)
+            and features + branches.unknowns <= most_unknowns(few)
         )
 
     def trial(branches: Branches) -> Projection:

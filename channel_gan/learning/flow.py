@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from channel_gan.layers.flow_generator import FlowGenerator
-from channel_gan.learning.drift import learn_drift
+from channel_gan.learning.drift import DriftSearch
 from channel_gan.learning.envelope import fit_envelope, learn_envelope, without_envelope
 from channel_gan.learning.innovations import learn_innovations
 from channel_gan.learning.memory import MAX_NONLINEAR_REACH, find_noise_reach
 from channel_gan.learning.noise import learn_mixing
 from channel_gan.learning.response import learn_response
 from channel_gan.learning.spectrum import learn_colour, match_power
+from channel_gan.learning.tones import learn_tones
 from channel_gan.model import ChannelModel
 from channel_gan.pairs import Pairs
 from channel_gan.training.loop import Trainer
@@ -47,12 +48,16 @@ def learn_flow(
 
     # Each slow effect that is found is taken out, and the response is learned again without it.
     static, residual, reach = yield from learn_mean(pairs)
+    if memory != 0 and (humming := learn_tones(pairs, residual, trainer.rng)):
+        parts["tones"], pairs = humming[0], pairs.with_y(pairs.y - humming[1], 0)
+        static, residual, reach = yield from learn_mean(pairs)
     if envelope := learn_envelope(pairs, static, reach, memory):
         parts["envelope"] = envelope
         static, residual, reach = yield from learn_mean(pairs)
     # Only what x cannot explain may count as a hidden state.
-    if memory != 0 and (drifting := learn_drift(pairs, static, trainer.rng)):
-        parts["drift"], pairs = drifting
+    search = DriftSearch(pairs, trainer.rng)
+    while memory != 0 and (drifting := search.improve(static)):
+        parts["drift"], parts["receiver"], pairs = drifting
         static, residual, reach = yield from learn_mean(pairs)
 
     z, offset, settling = residual, 0.0, 0

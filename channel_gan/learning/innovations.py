@@ -74,6 +74,6 @@ def _learn_rows(
 
 
 def _held_out_log_prob(build: Build, pairs: Pairs) -> np.ndarray:
-    """With any drift at rest, as it is in `pairs`."""
-    model, pairs = build(drift=None), pairs.excerpt(2 * SCREEN_ROWS)
+    """With any drift at rest and without tones, as in `pairs`."""
+    model, pairs = build(drift=None, receiver=None, tones=None), pairs.excerpt(2 * SCREEN_ROWS)
     return model.log_prob(pairs.x_layout.restore(pairs.x), pairs.y_layout.restore(pairs.y))[pairs.rows(model.memory)[1]]

@@ -15,6 +15,7 @@ Windows = Callable[[np.ndarray, int], np.ndarray]
 
 CHUNK_ROWS = 8192
 ROWS_PER_FEATURE = 8
+UNKNOWNS_PER_INPUT = 0.6
 MAX_FEATURES = 1100
 SELECTION_ROWS = 60_000
 # As if white noise of this share of the residual's power were added to the inputs. An oversampled capture says
@@ -62,6 +63,11 @@ class NormalEquations:
         return max(0.0, self.energy - np.sum(self.solve() * self.moments)) / (self.rows * len(self.moments.T))
 
 
+def most_unknowns(pairs: Pairs) -> int:
+    """How many the pairs can settle. A loop's repeats average the noise away, but its inputs count only once."""
+    return min(len(pairs.x) // ROWS_PER_FEATURE, int(UNKNOWNS_PER_INPUT * (pairs.period or len(pairs.x))))
+
+
 def ridge_for(residual_power: float) -> float:
     return RIDGE * min(residual_power, 1e-3)
 
@@ -78,7 +84,7 @@ def choose_reach(
     Reaches up to `top` are tried, and `top` doubles, up to `limit`, for as long as the longest is needed.
     """
     width = windows(np.zeros(1, int), 0).shape[-1]
-    features = min(MAX_FEATURES, len(pairs.x) // ROWS_PER_FEATURE)
+    features = min(MAX_FEATURES, most_unknowns(pairs))
     limit = min(limit, pairs.longest_reach, (features // width - 1) // 2)
     top = min(top, limit)
     if top <= 0:

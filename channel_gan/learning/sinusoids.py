@@ -1,11 +1,12 @@
 """Turns a tracked gain into a sum of sinusoids with the same spectrum, less the noise that tracking let in."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from scipy import fft, signal
 
 SINUSOIDS = 256
+SURROGATES = 16
 # The spectrum of the tracking noise, as a function of frequency in cycles a row.
 Floor = Callable[[np.ndarray], np.ndarray]
 
@@ -25,7 +26,10 @@ def fading_lines(gain: np.ndarray, floor: Floor) -> np.ndarray:
 def wander_lines(series: np.ndarray, floor: Floor) -> np.ndarray:
     """The same for a real series that may wander without bound, such as a phase. Bands are even in log frequency."""
     # Steps have a flat spectrum where the series has a steep one, so they leak nothing into other bands.
-    frequencies, density = (values[1:] for values in signal.periodogram(np.diff(series)))
+    # Without a taper, the noise on the first and last values would pass for a slow ramp between them.
+    steps, taper = np.diff(series), signal.get_window(("tukey", 0.2), len(series) - 1)
+    steps = steps - np.average(steps, weights=taper)
+    frequencies, density = (values[1:] for values in signal.periodogram(steps, window=taper, detrend=False))
     noise = 2 * floor(frequencies) / len(series)
     power = density / (2 * np.sin(np.pi * frequencies)) ** 2 / len(series)
     top = frequencies[noise > 1e-3 * noise[0]][-1]
@@ -35,3 +39,12 @@ def wander_lines(series: np.ndarray, floor: Floor) -> np.ndarray:
     )
     powers = np.maximum(measured - expected, 0) * (measured.sum() > 1.5 * expected.sum())
     return np.stack([moment / (measured + 1e-300), np.sqrt(2 * powers)])
+
+
+def surrogates(gains: np.ndarray, rng: np.random.Generator) -> Iterator[np.ndarray]:
+    """Gaussian processes with the mean and the spectrum of `gains`, whose first axis is time."""
+    mean = gains.mean(axis=0)
+    spectrum = fft.fft((gains - mean).T)
+    for _ in range(SURROGATES):
+        draw = fft.ifft(spectrum * np.exp(2j * np.pi * rng.random(len(gains)))).T
+        yield mean + (draw if np.iscomplexobj(gains) else 2**0.5 * draw.real)

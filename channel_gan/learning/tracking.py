@@ -1,10 +1,13 @@
 """Follows slowly varying gains through a capture. Arrays are real or complex, with rows in time order."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from scipy import linalg
 from scipy.interpolate import BSpline
+
+from channel_gan.learning.blocks import block_candidates
 
 SELECTION_ROWS = 1 << 16
 MAX_SPACING = 1 << 13
@@ -13,11 +16,15 @@ BLOCK_VALUES = 1 << 21
 
 @dataclass(frozen=True)
 class Track:
-    """Gains (n, modes) as cubic splines with knots `spacing` rows apart, and what they leave of the target."""
+    """Gains (n, modes) and what they leave of the target.
+
+    The gains are cubic splines with knots `spacing` rows apart or, if `is_held`, constant on blocks of that length.
+    """
 
     gains: np.ndarray
     residual: np.ndarray
     spacing: int
+    is_held: bool = False
 
     @property
     def absorbed(self) -> float:
@@ -28,10 +35,25 @@ class Track:
     def noise_power(self) -> float:
         return float(np.mean(np.abs(self.residual) ** 2)) / (1 - self.absorbed)
 
-    def passed(self, frequencies: np.ndarray) -> np.ndarray:
-        """The share of noise power that reaches the gains, at frequencies in cycles a row."""
+    @property
+    def hold(self) -> int:
+        return self.spacing if self.is_held else 1
+
+    def series(self, hold: int) -> np.ndarray:
+        """The gains, once in `hold` rows."""
+        return self.gains[::hold]
+
+    def floor(self, regressor_power: float, hold: int, frequencies: np.ndarray) -> np.ndarray:
+        """The spectrum of the noise that reaches `series(hold)`, at frequencies in cycles a value."""
+        level = self.noise_power / (regressor_power * hold)
+        if self.is_held:
+            return level * (np.ones_like(frequencies) if hold > 1 else np.sinc(frequencies * self.spacing) ** 2)
         images = np.sinc(frequencies * self.spacing + np.arange(-2, 3)[:, None]) ** 8
-        return images[2] / (images.sum(axis=0) + 1e-12)
+        return level * images[2] / (images.sum(axis=0) + 1e-12)
+
+    def score(self, oversampling: float) -> float:
+        """Generalised cross-validation's estimate of the error on new rows. `oversampling` rows count as one."""
+        return float(np.mean(np.abs(self.residual) ** 2)) / (1 - oversampling * self.absorbed) ** 2
 
 
 def slow_modes(features: np.ndarray, target: np.ndarray, shortest: int, most: int) -> np.ndarray:
@@ -56,21 +78,46 @@ def slow_modes(features: np.ndarray, target: np.ndarray, shortest: int, most: in
 
 
 def track(regressors: np.ndarray, target: np.ndarray, oversampling: float) -> Track:
-    """Least squares for target (n, outputs) = regressors (n, outputs, modes) @ gains[t], at the best knot spacing.
-
-    The spacing is chosen by generalised cross-validation. `oversampling` rows count as one independent row.
-    """
+    """Least squares for target (n, outputs) = regressors (n, outputs, modes) @ gains[t], with the best `score`."""
     _, outputs, modes = regressors.shape
     shortest = max(4, round(3 * oversampling * modes / outputs))
     spacings = np.unique(np.round(shortest * 1.35 ** np.arange(30)).astype(int))
     scores: dict[int, float] = {}
     for spacing in spacings[spacings <= max(shortest, min(MAX_SPACING, len(target) // 8))].tolist():
         rows = max(SELECTION_ROWS, 16 * int(spacings[spacings <= MAX_SPACING][-1]))
-        trial = _fit_splines(regressors[:rows], target[:rows], spacing)
-        scores[spacing] = np.mean(np.abs(trial.residual) ** 2) / (1 - oversampling * trial.absorbed) ** 2
+        scores[spacing] = _fit_splines(regressors[:rows], target[:rows], spacing).score(oversampling)
         if scores[spacing] > 1.3 * min(scores.values()):
             break
-    return _fit_splines(regressors, target, min(scores, key=scores.__getitem__))
+    best = _fit_splines(regressors, target, min(scores, key=scores.__getitem__))
+    rows = max(SELECTION_ROWS, 32 * MAX_SPACING)
+    for length, first in block_candidates(best.residual[:rows], best.spacing, shortest, MAX_SPACING):
+        held = _align_blocks(regressors, target, length, first, rows)
+        best = min(best, held, key=lambda tracked: tracked.score(oversampling))
+    return best
+
+
+def _align_blocks(regressors: np.ndarray, target: np.ndarray, length: int, first: int, rows: int) -> Track:
+    """Moves the blocks' start from near row `first` for as long as the leading `rows` gain by it."""
+
+    @cache
+    def error(first: int) -> float:
+        return _fit_blocks(regressors[:rows], target[:rows], length, first).noise_power
+
+    while (better := min(first, first - 1, first + 1, key=error)) != first:
+        first = better
+    return _fit_blocks(regressors, target, length, first)
+
+
+def _fit_blocks(regressors: np.ndarray, target: np.ndarray, length: int, first: int) -> Track:
+    (rows, outputs, modes), lead = regressors.shape, -first % length
+    both = np.concatenate([regressors, target[..., None]], axis=2)
+    both = np.pad(both, [(lead, -(lead + rows) % length), (0, 0), (0, 0)]).reshape(-1, length * outputs, modes + 1)
+    sums = both[..., :modes].conj().mT @ both
+    # The ridge settles a block in which next to nothing was sent.
+    ridge = 1e-5 * np.abs(sums[..., :modes]).max(axis=2).mean() * np.eye(modes, dtype=np.float32)
+    gains = np.repeat(np.linalg.solve(sums[..., :modes] + ridge, sums[..., modes:])[..., 0], length, axis=0)
+    gains = gains[lead : lead + rows]
+    return Track(gains, target - np.einsum("nom,nm->no", regressors, gains), length, is_held=True)
 
 
 def _fit_splines(regressors: np.ndarray, target: np.ndarray, spacing: int) -> Track:

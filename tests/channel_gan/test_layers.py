@@ -9,8 +9,9 @@ from scipy import signal, special, stats
 from channel_gan.fading_statistics import autocorrelation
 from channel_gan.layers import spline
 from channel_gan.layers.colour import Colour
-from channel_gan.layers.drift import SEED_WIDTH, Drift
+from channel_gan.layers.drift import Drift
 from channel_gan.layers.learned_noise import LearnedNoise
+from channel_gan.layers.oscillators import SEED_WIDTH
 from channel_gan.layers.post_generator import build_discriminator, build_generator
 from channel_gan.layers.random_gains import RandomGains
 from channel_gan.layers.sampling import to_uniform
@@ -102,7 +103,7 @@ def test_drift_is_rayleigh_from_the_first_row_and_has_its_spectrum(normal):
 
     def gains(batch, rows):
         x = np.tile(np.float32([1, 0]), (batch, rows, 1))
-        return np.array(layer(x, 0 * x, layer.starting_phases(normal(batch, SEED_WIDTH)))) @ [1, 1j]
+        return np.array(layer(x, 0 * x, 0 * x, layer.start(normal(batch, SEED_WIDTH)))) @ [1, 1j]
 
     assert stats.kstest(np.abs(gains(3000, 1)[:, 0]), stats.rayleigh(scale=0.5**0.5).cdf).pvalue > 1e-3
     expected = special.j0(0.02 * np.pi * np.arange(101))

@@ -1,0 +1,21 @@
+"""What a receiver does after the signal has faded or turned: I/Q imbalance and a DC offset."""
+
+from typing import Any
+
+from keras import ops
+
+from channel_gan.layers.part import Part
+from channel_gan.layers.sampling import Tensor, register
+
+
+@register
+class Receiver(Part):
+    """`y @ kernel + bias`, on real columns."""
+
+    def __init__(self, outputs: int, **kwargs: Any) -> None:
+        super().__init__({"outputs": outputs}, **kwargs)
+        self.kernel = self.add_weight(shape=(outputs, outputs), initializer="identity", name="kernel")
+        self.bias = self.add_weight(shape=(outputs,), initializer="zeros", name="bias")
+
+    def call(self, y: Tensor) -> Tensor:
+        return ops.matmul(y, self.kernel) + self.bias

@@ -1,0 +1,134 @@
+"""One gain that multiplies all of y, described by its amplitude and its phase. Arrays are real or complex."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+from scipy import special
+
+from channel_gan.layers.drift import CURVE_KNOTS
+from channel_gan.learning.receiver import FrontEnd
+from channel_gan.learning.sinusoids import SINUSOIDS, surrogates, wander_lines
+from channel_gan.learning.tracking import Track, track
+
+# An amplitude that varies less than this, relative to its mean, is taken for log-normal.
+STEADY = 0.12
+# Relative to the mean amplitude: below the first, a gain has faded and its phase is lost; the second is the least.
+FADED, LEAST = 0.2, 0.03
+FRONT_END_ROUNDS = 3
+# Of the envelope's quantiles, in units of the RMS gain.
+GAUSSIAN_TOLERANCE = 0.04
+
+
+@dataclass(frozen=True)
+class CommonGain:
+    """`front_end.undo(y) = tracked.gains * reference + tracked.residual`"""
+
+    tracked: Track
+    reference: np.ndarray
+    front_end: FrontEnd
+
+    @classmethod
+    def follow(cls, y: np.ndarray, reference: np.ndarray, front_end: FrontEnd, oversampling: float) -> CommonGain:
+        tracked = track(reference[..., None], front_end.undo(y), oversampling)
+        for _ in range(FRONT_END_ROUNDS):
+            # A transmitter's carrier leak and I/Q imbalance turn with the gain.
+            ahead = [np.ones_like(reference), reference.conj()][: 1 + np.iscomplexobj(y)]
+            rivals = [tracked.gains * term for term in ahead]
+            if not (refined := front_end.refined(tracked.gains * reference, tracked.residual, rivals)):
+                break
+            front_end, reference = refined[0], reference + np.einsum("ko,kno->no", refined[1], ahead)
+            tracked = track(reference[..., None], front_end.undo(y), oversampling)
+        return cls(tracked, reference, front_end)
+
+    @cached_property
+    def size(self) -> np.ndarray:
+        """The amplitude on each row, over its mean."""
+        size = np.abs(self.tracked.gains[:, 0])
+        return np.maximum(size / size.mean(), LEAST)
+
+    @cached_property
+    def has_home(self) -> bool:
+        """Whether the phase stays near one value."""
+        return bool(abs(self.tracked.gains.mean()) > 0.9 * np.abs(self.tracked.gains).mean())
+
+    @cached_property
+    def phase(self) -> np.ndarray:
+        gain = self.tracked.gains[:, 0]
+        if self.has_home:
+            return np.angle(gain.mean()) + np.angle(gain / gain.mean()).astype(float)
+        return np.unwrap(np.angle(gain).astype(float))
+
+    @cached_property
+    def power(self) -> float:
+        """Of the signal that shows log-amplitude and phase. Each gets half of a complex gain's noise."""
+        signal = np.sum(np.mean(np.abs(self.reference) ** 2, axis=0)) * np.abs(self.tracked.gains).mean() ** 2
+        return float(signal * (1 + np.iscomplexobj(self.reference)))
+
+    @property
+    def blur(self) -> float:
+        """The variance that noise adds to `size`."""
+        return self.tracked.noise_power / (self.power * self.tracked.spacing)
+
+    @property
+    def is_steady(self) -> bool:
+        return bool(np.var(self.size) < STEADY**2 + self.blur)
+
+    def beats_a_path(self, rng: np.random.Generator) -> bool:
+        """Whether amplitude and phase describe the gain better than a Gaussian process does."""
+        gain = self.tracked.gains[:: max(1, self.tracked.spacing // 2), 0]
+        if not np.iscomplexobj(gain):
+            return bool(np.mean(gain * gain.mean() < 0) < 0.01) and not is_gaussian(gain, rng)
+        keeps_its_phase = self.has_home or np.mean(self.size < FADED) < 0.01
+        return self.is_steady or (keeps_its_phase and not is_gaussian(gain, rng))
+
+    def describe(self, hold: int) -> tuple[np.ndarray, dict, np.ndarray]:
+        """The lines of the three processes, the layer's settings for the amplitude, and y with the gain at rest."""
+        tracked, log_size, is_complex = self.tracked, np.log(self.size), np.iscomplexobj(self.reference)
+        weakness = float(np.mean(np.maximum(self.size, FADED) ** -2))
+        floor = partial(tracked.floor, self.power / weakness, hold)
+        lines = np.zeros((3, 2, SINUSOIDS))
+        lines[0] = wander_lines(log_size[::hold], floor)
+        if is_complex:
+            lines[1] = wander_lines(self.phase[::hold], floor)
+        # A phase that goes all the way round has no home: it gets a random start, and keeps its mean rate of turn.
+        if is_complex and not self.has_home and np.ptp(self.phase) > 2 * np.pi:
+            lines[2, :, 0] = np.diff(self.phase[::hold]).mean() / (2 * np.pi), 1
+        settings: dict = {}
+        gain = np.exp(1j * (self.phase - self.phase.mean())) if is_complex else np.ones_like(log_size)
+        if variance := np.sum(lines[0, 1] ** 2) / 2:
+            settings["noise_exponent"] = _noise_exponent(log_size, tracked.residual)
+            gain = gain * self.size ** settings["noise_exponent"]
+            if not self.is_steady:
+                settings["curve"] = amplitude_curve(log_size, self.blur * weakness)
+                lines[0, 1] /= np.sqrt(variance)
+        rest = np.abs(tracked.gains).mean() * np.exp(1j * self.phase.mean()) if is_complex else tracked.gains.mean()
+        y = rest * self.reference + tracked.residual / (gain[:, None] * np.sqrt(1 - tracked.absorbed))
+        return lines, settings, y.astype(tracked.residual.dtype)
+
+
+def is_gaussian(gain: np.ndarray, rng: np.random.Generator) -> bool:
+    """Whether a gain's envelope, and its spread along its mean, are those of Gaussian ones with the same spectrum."""
+    mean, scale = gain.mean(), np.sqrt(np.mean(np.abs(gain) ** 2))
+
+    def describe(gain: np.ndarray) -> np.ndarray:
+        envelope = np.quantile(np.abs(gain), [0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 0.99])
+        return np.append(envelope, np.std((gain * np.sign(mean).conj()).real)) / scale
+
+    expected = np.array([describe(draw) for draw in surrogates(gain, rng)])
+    return bool(np.all(np.abs(describe(gain) - expected.mean(axis=0)) < GAUSSIAN_TOLERANCE + 3 * expected.std(axis=0)))
+
+
+def amplitude_curve(log_size: np.ndarray, blur: float) -> list[float]:
+    """The log-amplitude's quantiles at CURVE_KNOTS, without the variance `blur` that noise added."""
+    curve = np.quantile(log_size, special.ndtr(CURVE_KNOTS)) * np.sqrt(max(0, 1 - blur / np.var(log_size)))
+    normal = special.ndtri((np.arange(4096) + 0.5) / 4096)
+    return (curve - np.log(np.exp(np.interp(normal, CURVE_KNOTS, curve)).mean())).tolist()
+
+
+def _noise_exponent(log_size: np.ndarray, residual: np.ndarray) -> float:
+    """0 where noise is added after the gain, as in propagation; 1 where it is ahead of it, as with gain control."""
+    log_noise = np.log(np.linalg.norm(residual, axis=1) + 1e-9)
+    return float(np.clip(np.cov(log_size, log_noise)[0, 1] / np.var(log_size), 0, 1))

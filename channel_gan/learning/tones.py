@@ -1,0 +1,79 @@
+"""Finds steady sinusoids in the residual that x does not account for."""
+
+from functools import cache
+
+import numpy as np
+from scipy import ndimage, optimize
+
+from channel_gan.layers.tones import Tones
+from channel_gan.lines import Stretches, prominence
+from channel_gan.pairs import Pairs
+
+MIN_ROWS = 2000
+SEARCH_ROWS = 1 << 18
+SEARCH_VALUES = 1 << 20
+MOST_TRIED = 16
+# Noise alone reaches this prominence in fewer than one bin in 10¹⁰.
+LINE = 60.0
+# A phase is measured on enough rows to give this prominence, and on at least so many rows and cycles.
+CLEAR = 100.0
+LEAST_ROWS, LEAST_CYCLES = 1024, 8
+# A line whose amplitude varies by more than this share is narrow-band noise, which varies by 0.52.
+STEADY = 0.25
+
+
+def learn_tones(pairs: Pairs, residual: np.ndarray, rng: np.random.Generator) -> tuple[Tones, np.ndarray] | None:
+    """The layer, and what its tones add to each row of the capture."""
+    longest, width = np.diff(pairs.edges).argmax(), max(pairs.x.shape[1], residual.shape[1])
+    start, stop = pairs.edges[longest : longest + 2]
+    searched = slice(start, min(stop, start + min(SEARCH_ROWS, SEARCH_VALUES // width)))
+    if (rows := searched.stop - start) < MIN_ROWS or not (peaks := _peaks(residual[searched])):
+        return None
+    # A repeated or multitone x has lines of its own, and so has any distortion of it that is still unexplained.
+    x = pairs.x[searched]
+    is_sent = _has_line(np.hstack([x, pairs.polynomial[searched]]), LINE / 2)
+    # A gain that turns steadily gives a line too, where x has a mean. It then shows in the residual times x.
+    is_gain = cache(lambda column: _has_line(residual[searched, column, None] * (x - x.mean(axis=0)), LINE / 4))
+    left, found = residual, list[tuple[float, np.ndarray, int]]()
+    for peak, column, height in [peak for peak in peaks if not is_sent[peak[0]]][:MOST_TRIED]:
+        frequency = _refine(left[searched, column], peak)
+        coherence = int(max(LEAST_ROWS, CLEAR * rows / height, LEAST_CYCLES / min(frequency, 0.5 - frequency)))
+        # What is left beside a tone is the wander of its phase.
+        if is_gain(column)[peak] or any(abs(frequency - other) < 2 / length for other, _, length in found):
+            continue
+        stretches = Stretches(pairs.edges, coherence, frequency)
+        measured = stretches.measure(left)
+        weights = stretches.lengths / len(left)
+        powers, directions = np.linalg.eigh(measured.T * weights @ measured.conj())
+        mean_size = weights @ np.abs(measured @ directions[:, -1].conj())
+        if powers[-1] < (1 + STEADY**2) * mean_size**2:
+            found.append((frequency, mean_size * directions[:, -1], coherence))
+            left = left - stretches.tone(measured, found[-1][1])
+    if not found:
+        return None
+    frequencies, amplitudes, coherences = (np.array(values) for values in zip(*found, strict=True))
+    tones = Tones(coherences.tolist(), residual.shape[1])
+    tones.tune(frequencies, np.stack([amplitudes.real, -amplitudes.imag]), rng)
+    return tones, residual - left
+
+
+def _peaks(residual: np.ndarray) -> list[tuple[int, int, float]]:
+    """The bin, the column and the prominence of each line, the most prominent first."""
+    by_column = prominence(residual)
+    heights = by_column.max(axis=1)
+    bins = np.flatnonzero((heights > LINE) & (heights == ndimage.maximum_filter1d(heights, 9)))
+    # Four stretches must fit, or a drifting offset could pass for a tone.
+    bins = bins[np.minimum(bins, len(heights) - bins) > 4 * LEAST_CYCLES]
+    return [(peak, by_column[peak].argmax(), heights[peak]) for peak in bins[np.argsort(-heights[bins])]]
+
+
+def _has_line(table: np.ndarray, least: float) -> np.ndarray:
+    return ndimage.maximum_filter1d(prominence(table).max(axis=1), 5) > least
+
+
+def _refine(column: np.ndarray, peak: int) -> float:
+    """The line's frequency in cycles a row, to a small part of a bin."""
+    angle = -2 * np.pi * np.arange(len(column)) / len(column)
+    shifted = column * np.hanning(len(column)) * np.exp(1j * peak * angle)
+    best = optimize.minimize_scalar(lambda bins: -abs(shifted @ np.exp(1j * bins * angle)), bounds=(-1, 1))
+    return (peak + best.x) / len(column)

@@ -1,0 +1,69 @@
+"""Finds a waveform that the transmitter played in a loop. Its repeats are not new inputs, so they cannot test a fit."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from scipy import fft, signal
+
+SEARCH_ROWS = 1 << 20
+SEARCH_COLUMNS = 4
+LEAST_OVERLAP, LASTING = 200, 4096
+# Correlation of x with itself: it must fall below the first and come back above the second.
+UNLIKE, ALIKE = 0.3, 0.8
+
+
+@dataclass(frozen=True)
+class Loop:
+    """`positions` gives each row's place in a waveform of `period` rows."""
+
+    period: int
+    positions: np.ndarray
+
+    @classmethod
+    def find(cls, x: np.ndarray, edges: np.ndarray) -> Loop | None:
+        """x is real, (n, width). `edges` are the first row of each unbroken stretch, then n."""
+        # Steps leave out a side condition or a sweep of power, which may differ from one repeat to the next.
+        steps = _steps(x)
+        if not (period := _period(steps[:SEARCH_ROWS])):
+            return None
+        spectra = [fft.rfft(_fold(steps[start:stop], period), axis=0) for start, stop in pairwise(edges)]
+        longest = spectra[np.diff(edges).argmax()]
+        # After a break, the waveform goes on from any place.
+        shifts = [fft.irfft((longest * spectrum.conj()).sum(axis=1), period).argmax() for spectrum in spectra]
+        return cls(period, (np.arange(len(x)) + np.repeat(shifts - edges[:-1], np.diff(edges))) % period)
+
+
+def _steps(x: np.ndarray) -> np.ndarray:
+    """The change from the row before, in the columns that change fastest, each in units of its own spread."""
+    first = x[:4096].astype(float)
+    spread = first.std(axis=0) + 1e-300
+    fastest = np.argsort(-np.diff(first, axis=0).std(axis=0) / spread, kind="stable")[:SEARCH_COLUMNS]
+    chosen = x[:, fastest].astype(float)
+    return (np.diff(chosen, axis=0, prepend=chosen[:1]) / (chosen.std(axis=0) + 1e-300)).astype(np.float32)
+
+
+def _period(steps: np.ndarray) -> int | None:
+    lags = min(3 * len(steps) // 4, len(steps) - LEAST_OVERLAP)
+    if lags < 3:
+        return None
+    sums = signal.fftconvolve(steps, steps[::-1], axes=0).sum(axis=1)[len(steps) - 1 :][:lags]
+    energy = np.cumsum(np.square(steps, dtype=float).sum(axis=1))
+    before, after = energy[::-1][:lags], energy[-1] - np.append(0, energy[: lags - 1])
+    # The floor keeps an overlap in which next to nothing was sent from counting.
+    likeness = sums / (np.sqrt(before * after) + 1e-3 * energy[-1] + 1e-30)
+    is_back = (likeness > ALIKE) & np.logical_or.accumulate(likeness < UNLIKE)
+    if not is_back.any():
+        return None
+    # A header or a guard can come back sooner, but less exactly, than the whole waveform does.
+    is_best = is_back & (likeness > likeness[is_back].max() - 0.02)
+    first = int(is_best.argmax())
+    period = first + int(likeness[first : first + first // 2 + 1].argmax())
+    # A narrow-band signal comes back too, after each cycle of its carrier, but not for long.
+    return period if likeness[: max(LASTING, period + 1)][-period:].max() > ALIKE else None
+
+
+def _fold(steps: np.ndarray, period: int) -> np.ndarray:
+    return np.pad(steps, [(0, -len(steps) % period), (0, 0)]).reshape(-1, period, steps.shape[1]).sum(axis=0)
