@@ -14,7 +14,7 @@ from channel_gan.evaluation.baseline import fit_baseline
 from channel_gan.evaluation.fading import DRAWS, compare_fading
 from channel_gan.evaluation.judge import discriminator_accuracy
 from channel_gan.evaluation.link_change import SETTLING_ROWS, LinkChange
-from channel_gan.evaluation.outcome import Outcome, Path, find_paths, track_fading
+from channel_gan.evaluation.outcome import Outcome, find_paths, track_fading
 from channel_gan.evaluation.results import Evaluation, Outcomes, Quality, Scores, Training
 from channel_gan.evaluation.signals import as_columns, autocorrelation
 from channel_gan.evaluation.split import MIN_TEST_ROWS, Block
@@ -70,7 +70,8 @@ def evaluate(
 
     def assess(prediction: Prediction) -> tuple[Outcome, Outcome, Scores]:
         mean, log_prob = prediction.mean[rows], prediction.log_prob
-        measured, drawn = (_split(x, mean, received, paths) for received in (y, prediction.draw[rows]))
+        sides = [Outcome(x, mean, received - mean) for received in (y, prediction.draw[rows])]
+        measured, drawn = track_fading(sides, paths) if paths else sides
         measured_colour, drawn_colour = (autocorrelation(side.residual, SHORT_LAGS) for side in (measured, drawn))
         scores = Scores(
             **vars(_quality(drawn, band)),
@@ -189,11 +190,6 @@ def _rows_with_context(test: Block, memory: int) -> np.ndarray:
     """Leave out rows whose neighbours were not recorded, but never more than a third of the rows."""
     masks = (test.inner_rows(margin) for margin in range(memory, -1, -1))
     return next(mask for mask in masks if mask.mean() >= 2 / 3)
-
-
-def _split(x: np.ndarray, mean: np.ndarray, y: np.ndarray, fading_paths: list[Path] | None) -> Outcome:
-    outcome = Outcome(x, mean, y - mean)
-    return track_fading(outcome, fading_paths) if fading_paths else outcome
 
 
 def _quality(outcome: Outcome, band: merit.Band | None) -> Quality:

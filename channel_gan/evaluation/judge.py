@@ -70,6 +70,9 @@ def _describe(outcome: Outcome, scale: np.ndarray, rows: np.ndarray) -> tuple[np
     residual, aligned = outcome.residual / scale, outcome.aligned / scale
     past = range(1, min(PAST_ROWS, 16 // real_columns(residual).shape[1]) + 1)
     x, amplitude, now, turned = outcome.x[rows], np.abs(outcome.signal[rows]), residual[rows], aligned[rows]
+    if outcome.tracked and not np.iscomplexobj(now):
+        # Real columns may be I and Q, whose separate sizes would give away the phase; see below.
+        amplitude = np.linalg.norm(amplitude, axis=1, keepdims=True)
     window = [now, *(delayed(residual, lag)[rows] for lag in past)]
     features = [x, amplitude, turned, *(np.linalg.norm(part, axis=1, keepdims=True) for part in window)]
     features += [np.vecdot(delayed(aligned, lag)[rows], turned)[:, None] for lag in past]

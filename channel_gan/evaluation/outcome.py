@@ -75,24 +75,27 @@ def find_paths(x: np.ndarray, y: np.ndarray) -> list[Path]:
     return [ranked[0], *(path for path in ranked[1 : MAX_PATHS * y.shape[1]] if shares[path] > floor)]
 
 
-def track_fading(outcome: Outcome, paths: list[Path]) -> Outcome:
-    """Move fading from the residual into the signal, by fitting each path's gain over short stretches of rows.
+def track_fading(outcomes: list[Outcome], paths: list[Path]) -> list[Outcome]:
+    """Move fading from each residual into its signal, by fitting each path's gain over short stretches of rows.
 
-    The fit also takes a share of the noise, and the same share from a capture as from a model's draw.
+    The outcomes share x and their signal, and the first is the capture. The fit also takes a share of the noise, and
+    the same share from a capture as from a model's draw.
     """
-    x, y = outcome.x, outcome.y
-    signal = np.empty_like(y)
-    for output in range(y.shape[1]):
+    x, mean, received = outcomes[0].x, outcomes[0].signal, np.stack([outcome.y for outcome in outcomes])
+    signals = np.empty_like(received)
+    for output in range(mean.shape[1]):
         sent = [path.sent(x) for path in paths if path.output == output][:MAX_PATHS]
-        carriers = np.column_stack([outcome.signal[:, output], *sent])
-        signal[:, output] = _local_fit(carriers if np.iscomplexobj(y) else carriers.real, y[:, output])
-    return Outcome(x, signal, y - signal, tracked=True)
+        carriers = np.column_stack([mean[:, output], *sent])
+        signals[..., output] = _local_fit(
+            carriers if np.iscomplexobj(mean) else carriers.real, received[..., output].T
+        ).T
+    return [Outcome(x, signal, y - signal, tracked=True) for y, signal in zip(received, signals, strict=True)]
 
 
 def _local_fit(carriers: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """The least-squares fit of `y` `(n,)` by `carriers` `(n, k)`, whose gains are parabolas over each stretch.
+    """The least-squares fit of each column of `y` by `carriers` `(n, k)`, whose gains are parabolas over each stretch.
 
-    It includes one constant for all rows, since a receiver's DC offset does not turn with the signal.
+    All include the constant that fits the first column, since a receiver's DC offset does not turn with the signal.
     """
     # A prime length does not fall into step with blocks of fading, so it meets their jumps alike wherever they start.
     lengths = count(5 * carriers.shape[1] * (TREND_DEGREE + 1))
@@ -105,6 +108,6 @@ def _local_fit(carriers: np.ndarray, y: np.ndarray) -> np.ndarray:
     adjoint = regressors.conj().swapaxes(1, 2)
     gram = adjoint @ regressors + 1e-6 * np.eye(regressors.shape[2])
     targets = np.column_stack([y, np.ones(len(y))])
-    gains = np.linalg.solve(gram, adjoint @ np.pad(targets, ((0, padding), (0, 0))).reshape(-1, stretch, 2))
-    left, constant = (targets - (regressors @ gains).reshape(-1, 2)[: len(y)]).T
-    return y - left + constant * np.vdot(constant, left) / (np.vdot(constant, constant) + 1e-3 * len(y))
+    gains = np.linalg.solve(gram, adjoint @ np.pad(targets, ((0, padding), (0, 0))).reshape(len(gram), stretch, -1))
+    left, constant = np.hsplit(targets - (regressors @ gains).reshape(-1, targets.shape[1])[: len(y)], [-1])
+    return y - left + constant * np.vdot(constant, left[:, 0]) / (np.vdot(constant, constant) + 1e-3 * len(y))

@@ -7,6 +7,7 @@ import numpy as np
 from keras import ops
 
 from channel_gan.layers.cascade import Cascade
+from channel_gan.layers.mixer import Mixer
 from channel_gan.layers.oscillators import Oscillators
 from channel_gan.layers.sampling import Tensor, register
 from channel_gan.layers.windows import correlate
@@ -23,7 +24,7 @@ class Drift(Oscillators):
     length limit. The first `paths` processes are the paths' gains; with `common`, three more follow: log(a), phase,
     and a carrier whose amplitude is 1 if the phase has no resting value and 0 if it has. A `curve` bends the first of
     these into log(a), and leaves `a` a mean of one. All processes stand still for blocks of `hold` rows.
-    `transmitter` is distortion with no memory, which is added to x ahead of the paths.
+    The paths read `modulator(x) + transmitter(x)`, where the second is distortion with no memory.
     """
 
     def __init__(
@@ -36,18 +37,19 @@ class Drift(Oscillators):
         common: bool,
         sinusoids: int,
         transmitter: Cascade | None = None,
+        modulator: Mixer | None = None,
         hold: int = 1,
         curve: Sequence[float] = (),
         noise_exponent: float = 1.0,
         **kwargs: Any,
     ) -> None:
-        settings = {"inputs": inputs, "outputs": outputs, "reach": reach, "paths": paths, "sinusoids": sinusoids}
-        more = {"is_complex": is_complex, "common": common, "transmitter": transmitter, "hold": hold}
+        settings: dict[str, Any] = {"inputs": inputs, "outputs": outputs, "is_complex": is_complex, "reach": reach}
+        settings |= {"paths": paths, "common": common, "sinusoids": sinusoids, "hold": hold, "curve": list(curve)}
+        settings |= {"transmitter": transmitter, "modulator": modulator, "noise_exponent": noise_exponent}
         shape = (paths + 3 * common, sinusoids)
-        super().__init__(
-            {**settings, **more, "curve": list(curve), "noise_exponent": noise_exponent}, shape, shape, hold, **kwargs
-        )
-        self.transmitter, self.curve, self.noise_exponent = transmitter, np.array(curve), noise_exponent
+        super().__init__(settings, shape, shape, hold, **kwargs)
+        self.transmitter, self.modulator = transmitter, modulator
+        self.curve, self.noise_exponent = np.array(curve), noise_exponent
         self.is_complex, self.reach, self.paths, self.common = is_complex, reach, paths, common
         if paths:
             self.taps = self.add_weight(
@@ -72,7 +74,7 @@ class Drift(Oscillators):
         real, imaginary = self._processes(state, rows)
         y = static
         if self.paths:
-            sent = x + self.transmitter(x) if self.transmitter else x
+            sent = (self.modulator(x) if self.modulator else x) + (self.transmitter(x) if self.transmitter else 0)
             paths = ops.reshape(correlate(sent, self.taps) + self.bias, (batch, rows, self.paths, outputs))
             y = y + ops.sum(self._times(paths, real[:, :, : self.paths], imaginary[:, :, : self.paths]), axis=2)
         if not self.common:

@@ -12,10 +12,10 @@ from channel_gan.layers.drift import Drift
 from channel_gan.layers.envelope import Envelope
 from channel_gan.layers.learned_noise import LearnedNoise
 from channel_gan.layers.mean_response import MeanResponse
+from channel_gan.layers.mixer import Mixer
 from channel_gan.layers.oscillators import SEED_WIDTH, Oscillators
 from channel_gan.layers.part import Part
 from channel_gan.layers.random_gains import RandomGains
-from channel_gan.layers.receiver import Receiver
 from channel_gan.layers.sampling import Tensor, register
 from channel_gan.layers.tones import Tones
 from channel_gan.layers.turning import polar, turn
@@ -43,7 +43,7 @@ class FlowGenerator(Part):
         turned: bool = False,
         envelope: Envelope | None = None,
         bursts: Bursts | None = None,
-        receiver: Receiver | None = None,
+        receiver: Mixer | None = None,
         tones: Tones | None = None,
         **kwargs: Any,
     ) -> None:

@@ -9,8 +9,8 @@ import numpy as np
 from scipy import special
 
 from channel_gan.layers.drift import CURVE_KNOTS
-from channel_gan.learning.receiver import FrontEnd
-from channel_gan.learning.sinusoids import SINUSOIDS, surrogates, wander_lines
+from channel_gan.learning.front_end import FrontEnd
+from channel_gan.learning.sinusoids import SINUSOIDS, bridged, surrogates, wander_lines
 from channel_gan.learning.tracking import Track, track
 
 # An amplitude that varies less than this, relative to its mean, is taken for log-normal.
@@ -44,27 +44,35 @@ class CommonGain:
         return cls(tracked, reference, front_end)
 
     @cached_property
+    def level(self) -> float:
+        """The mean amplitude."""
+        return float(np.abs(self.tracked.seen).mean())
+
+    @cached_property
     def size(self) -> np.ndarray:
-        """The amplitude on each row, over its mean."""
-        size = np.abs(self.tracked.gains[:, 0])
-        return np.maximum(size / size.mean(), LEAST)
+        """The amplitude over its mean, on the rows that show it."""
+        return np.maximum(np.abs(self.tracked.seen[:, 0]) / self.level, LEAST)
 
     @cached_property
     def has_home(self) -> bool:
         """Whether the phase stays near one value."""
-        return bool(abs(self.tracked.gains.mean()) > 0.9 * np.abs(self.tracked.gains).mean())
+        return bool(abs(self.tracked.seen.mean()) > 0.9 * self.level)
 
     @cached_property
     def phase(self) -> np.ndarray:
-        gain = self.tracked.gains[:, 0]
+        """On every row."""
+        gain, mean, is_blind = self.tracked.seen[:, 0], self.tracked.seen.mean(), self.tracked.is_blind
         if self.has_home:
-            return np.angle(gain.mean()) + np.angle(gain / gain.mean()).astype(float)
-        return np.unwrap(np.angle(gain).astype(float))
+            return bridged(np.angle(mean) + np.angle(gain / mean).astype(float), is_blind)
+        # The steady rate of turn is taken out first, or whole turns would be lost in a pause.
+        shown = self.tracked.gains[:, 0].astype(complex) * ~is_blind
+        ramp = np.angle(np.vdot(shown[:-1], shown[1:])) * np.arange(len(shown))
+        return bridged(np.unwrap(np.angle(gain * np.exp(-1j * ramp[~is_blind]))), is_blind) + ramp
 
     @cached_property
     def power(self) -> float:
         """Of the signal that shows log-amplitude and phase. Each gets half of a complex gain's noise."""
-        signal = np.sum(np.mean(np.abs(self.reference) ** 2, axis=0)) * np.abs(self.tracked.gains).mean() ** 2
+        signal = np.sum(np.mean(np.abs(self.reference) ** 2, axis=0)) * self.level**2
         return float(signal * (1 + np.iscomplexobj(self.reference)))
 
     @property
@@ -78,15 +86,16 @@ class CommonGain:
 
     def beats_a_path(self, rng: np.random.Generator) -> bool:
         """Whether amplitude and phase describe the gain better than a Gaussian process does."""
-        gain = self.tracked.gains[:: max(1, self.tracked.spacing // 2), 0]
+        gain = self.tracked.seen[:: max(1, self.tracked.spacing // 2), 0]
         if not np.iscomplexobj(gain):
             return bool(np.mean(gain * gain.mean() < 0) < 0.01) and not is_gaussian(gain, rng)
-        keeps_its_phase = self.has_home or np.mean(self.size < FADED) < 0.01
+        keeps_its_phase = self.has_home or bool(np.mean(self.size < FADED) < 0.01)
         return self.is_steady or (keeps_its_phase and not is_gaussian(gain, rng))
 
     def describe(self, hold: int) -> tuple[np.ndarray, dict, np.ndarray]:
         """The lines of the three processes, the layer's settings for the amplitude, and y with the gain at rest."""
-        tracked, log_size, is_complex = self.tracked, np.log(self.size), np.iscomplexobj(self.reference)
+        tracked, seen, is_complex = self.tracked, np.log(self.size), np.iscomplexobj(self.reference)
+        log_size = bridged(seen, tracked.is_blind)
         weakness = float(np.mean(np.maximum(self.size, FADED) ** -2))
         floor = partial(tracked.floor, self.power / weakness, hold)
         lines = np.zeros((3, 2, SINUSOIDS))
@@ -99,12 +108,12 @@ class CommonGain:
         settings: dict = {}
         gain = np.exp(1j * (self.phase - self.phase.mean())) if is_complex else np.ones_like(log_size)
         if variance := np.sum(lines[0, 1] ** 2) / 2:
-            settings["noise_exponent"] = _noise_exponent(log_size, tracked.residual)
-            gain = gain * self.size ** settings["noise_exponent"]
+            settings["noise_exponent"] = _noise_exponent(seen, tracked.residual[~tracked.is_blind])
+            gain = gain * np.exp(settings["noise_exponent"] * log_size)
             if not self.is_steady:
-                settings["curve"] = amplitude_curve(log_size, self.blur * weakness)
+                settings["curve"] = amplitude_curve(seen, self.blur * weakness)
                 lines[0, 1] /= np.sqrt(variance)
-        rest = np.abs(tracked.gains).mean() * np.exp(1j * self.phase.mean()) if is_complex else tracked.gains.mean()
+        rest = self.level * np.exp(1j * self.phase.mean()) if is_complex else tracked.seen.mean()
         y = rest * self.reference + tracked.residual / (gain[:, None] * np.sqrt(1 - tracked.absorbed))
         return lines, settings, y.astype(tracked.residual.dtype)
 

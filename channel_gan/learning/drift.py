@@ -1,29 +1,31 @@
 """Finds a hidden state that changes slowly, and takes it out of the pairs so that the rest is a static channel."""
 
-from dataclasses import replace
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from channel_gan.layers.cascade import Cascade
 from channel_gan.layers.drift import Drift
-from channel_gan.layers.receiver import Receiver
+from channel_gan.layers.mixer import Mixer
 from channel_gan.layout import complex_columns, real_columns
 from channel_gan.learning.common_gain import CommonGain
+from channel_gan.learning.front_end import FrontEnd
 from channel_gan.learning.paths import MAX_TAPS, MOST_LEFT, PathSearch, describe_paths
-from channel_gan.learning.receiver import FrontEnd
 from channel_gan.learning.shadowing import shadowing_lines
 from channel_gan.learning.sinusoids import SINUSOIDS
 from channel_gan.learning.tracking import Track
-from channel_gan.learning.transmitter import refine_transmitter
+from channel_gan.learning.transmitter import Transmitter, refine_transmitter
 from channel_gan.pairs import Pairs
-from channel_gan.sampler import apply_in_blocks
 
 MIN_ROWS = 2000
 # The transmitter's distortion, the paths and the receiver each blur the others, so they are found in turns.
 PATH_ROUNDS = 6
 # So do a common gain and the response. Another turn must leave at most this share of the noise.
 COMMON_ROUNDS, BETTER = 3, 0.9
+# Real columns are taken for I/Q pairs if that leaves at most this many times the noise.
+AS_GOOD = 1.2
 
 Paths = tuple[np.ndarray, Track]
 
@@ -32,41 +34,64 @@ class Drifting(NamedTuple):
     """The layers, and the pairs as they would be without the receiver and with the state at rest."""
 
     drift: Drift
-    receiver: Receiver | None
+    receiver: Mixer | None
     pairs: Pairs
 
 
-class DriftSearch:
-    """Call `improve` with the best static fit of y, and then with that of the pairs that it last gave."""
+def find_drift(pairs: Pairs, static: np.ndarray, rng: np.random.Generator) -> DriftSearch | None:
+    """None unless some path fades. `static` is the best static fit of y."""
+    widths = pairs.x.shape[1], pairs.y.shape[1]
+    if not (search := DriftSearch.start(pairs, static, pairs.are_complex, rng)):
+        return None
+    # An even number of real columns may be I/Q pairs, which then share a phase.
+    is_paired = not (pairs.are_complex or widths[0] % 2 or widths[1] % 2)
+    paired = DriftSearch.start(pairs, static, True, rng) if is_paired else None
+    return paired if paired and paired.residual.var() < AS_GOOD * search.residual.var() else search
 
-    def __init__(self, pairs: Pairs, rng: np.random.Generator) -> None:
-        self.pairs, self.rng, self.rounds = pairs, rng, 0
-        self.natural = complex_columns if pairs.are_complex else np.asarray
-        # Gains multiply x itself, so the offset that standardising removed is put back.
-        self.origin = np.divide(pairs.x_layout.offset, pairs.x_layout.scale, dtype=np.float32)
-        self.x, self.y = self.natural(pairs.x + self.origin), self.natural(pairs.y)
-        self.common: CommonGain | None = None
+
+@dataclass
+class DriftSearch:
+    """Call `improve` with the static fit that started it, and then with that of the pairs that it last gave."""
+
+    pairs: Pairs
+    is_complex: bool
+    inverted: bool
+    search: PathSearch
+    found: Paths
+    rng: np.random.Generator
+    common: CommonGain | None = None
+    rounds: int = 0
+
+    @classmethod
+    def start(cls, pairs: Pairs, static: np.ndarray, is_complex: bool, rng: np.random.Generator) -> DriftSearch | None:
+        natural = complex_columns if is_complex else np.asarray
+        x, residual = natural(pairs.x + _origin(pairs)), natural(pairs.y - static)
+        if len(x) < MIN_ROWS or x.shape[1] * residual.shape[1] > MAX_TAPS:
+            return None
+        for inverted in (False, True) if is_complex else (False,):
+            search = PathSearch(x.conj() if inverted else x, residual.shape[1])
+            if found := search.run(residual):
+                return cls(pairs, is_complex, inverted, search, found, rng)
+        return None
+
+    @property
+    def residual(self) -> np.ndarray:
+        """What the first paths leave of y, in real columns."""
+        return real_columns(self.found[1].residual / np.sqrt(1 - self.found[1].absorbed))
 
     def improve(self, static: np.ndarray) -> Drifting | None:
-        static, self.rounds = self.natural(static), self.rounds + 1
+        y, static, self.rounds = self._natural(self.pairs.y), self._natural(static), self.rounds + 1
         if self.rounds == 1:
-            return self._find(static)
+            return self._first(y, static, self.found)
         if not self.common or self.rounds > COMMON_ROUNDS:
             return None
-        common = CommonGain.follow(self.y, static, self.common.front_end, self.search.oversampling)
+        common = CommonGain.follow(y, static, self.common.front_end, self.search.oversampling)
         return self._around(common) if common.tracked.noise_power < BETTER * np.var(self.at_rest - static) else None
 
-    def _find(self, static: np.ndarray) -> Drifting | None:
-        x, y = self.x, self.y
-        if len(x) < MIN_ROWS or x.shape[1] * y.shape[1] > MAX_TAPS:
-            return None
-        for inverted in (False, True) if self.pairs.are_complex else (False,):
-            self.inverted = inverted
-            self.search = self._search(x)
-            if found := self.search.run(y - static):
-                break
-        else:
-            return None
+    def _natural(self, table: np.ndarray) -> np.ndarray:
+        return complex_columns(table) if self.is_complex else table
+
+    def _first(self, y: np.ndarray, static: np.ndarray, found: Paths) -> Drifting:
         strongest = self.search.regressors(found[0][..., :1])[..., 0]
         # What the response gives where the strongest path gives nothing is added after the gain.
         centred = strongest - strongest.mean(axis=0)
@@ -96,7 +121,7 @@ class DriftSearch:
             refined = not self.common and front_end.refined(y - found[1].residual, found[1].residual)
             if not (curve or refined):
                 break
-            again = self._search(self.x + self.natural(apply_in_blocks(curve, self.pairs.x, 0))) if curve else search
+            again = self._search_behind(curve) if curve else search
             undone = [refined[0].undo(each) for each in (received, unfaded)] if refined else [y, static]
             if not (paths := again.run(undone[0] - undone[1])):
                 break
@@ -105,7 +130,11 @@ class DriftSearch:
 
         holds = {tracked.hold for tracked in (found and found[1], self.common and self.common.tracked) if tracked}
         hold = holds.pop() if len(holds) == 1 else 1
-        taps, lines, settings = np.zeros((1, self.x.shape[1], y.shape[1], 0)), list[np.ndarray](), dict[str, Any]()
+        taps, lines, settings = (
+            np.zeros((1, search.padded.shape[1], y.shape[1], 0)),
+            list[np.ndarray](),
+            dict[str, Any](),
+        )
         if found:
             taps, lines = describe_paths(search, *found, hold)
             y = static + found[1].residual / np.sqrt(1 - found[1].absorbed)
@@ -120,20 +149,30 @@ class DriftSearch:
         drift = self._build(taps, lines, transmitter, hold=hold, **settings)
         return Drifting(drift, front_end.layer(), replace(self.pairs, y=real_columns(y).astype(np.float32)))
 
-    def _search(self, sent: np.ndarray) -> PathSearch:
-        return PathSearch(sent.conj() if self.inverted else sent, self.y.shape[1])
+    def _search_behind(self, transmitter: Transmitter) -> PathSearch:
+        sent = self._natural(self.pairs.x + _origin(self.pairs) + transmitter.added(self.pairs.x))
+        return PathSearch(sent.conj() if self.inverted else sent, self.found[1].residual.shape[1])
 
-    def _build(self, taps: np.ndarray, lines: list[np.ndarray], transmitter: Cascade | None, **settings: Any) -> Drift:
+    def _build(
+        self, taps: np.ndarray, lines: list[np.ndarray], transmitter: Transmitter | None, **settings: Any
+    ) -> Drift:
         length, inputs, outputs, paths = taps.shape
         taps = taps.swapaxes(2, 3).reshape(length, inputs, -1)
-        if is_complex := self.pairs.are_complex:
+        if self.is_complex:
             inputs, outputs = 2 * inputs, 2 * outputs
             taps = np.kron(taps.real, np.eye(2)) + np.kron(taps.imag, [[0, 1], [-1, 0]])
             taps[:, 1::2] *= -1 if self.inverted else 1
-        common = len(lines) > paths
-        drift = Drift(inputs, outputs, is_complex, length // 2, paths, common, SINUSOIDS, transmitter, **settings)
-        drift.tune(*np.stack(lines, axis=1), self.rng)
+        if transmitter:
+            settings |= {"transmitter": transmitter.curve, "modulator": transmitter.modulator.layer()}
+        drift = Drift(inputs, outputs, self.is_complex, length // 2, paths, len(lines) > paths, SINUSOIDS, **settings)
+        frequencies, amplitudes = np.stack(lines, axis=1)
+        drift.tune(frequencies, amplitudes, self.rng)
         if paths:
             drift.taps.assign(taps)
-            drift.bias.assign(self.origin @ taps.sum(axis=0))
+            drift.bias.assign(_origin(self.pairs) @ taps.sum(axis=0))
         return drift
+
+
+def _origin(pairs: Pairs) -> np.ndarray:
+    """Gains multiply x itself, so this offset, which standardising removed, is put back."""
+    return np.divide(pairs.x_layout.offset, pairs.x_layout.scale, dtype=np.float32)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from channel_gan.layers.flow_generator import FlowGenerator
-from channel_gan.learning.drift import DriftSearch
+from channel_gan.learning.drift import find_drift
 from channel_gan.learning.envelope import fit_envelope, learn_envelope, without_envelope
 from channel_gan.learning.innovations import learn_innovations
 from channel_gan.learning.memory import MAX_NONLINEAR_REACH, find_noise_reach
@@ -46,19 +46,24 @@ def learn_flow(
             yield model(learn_mixing(residual[pairs.rows(reach)[0]]))
         return static, residual, reach
 
-    # Each slow effect that is found is taken out, and the response is learned again without it.
-    static, residual, reach = yield from learn_mean(pairs)
-    if memory != 0 and (humming := learn_tones(pairs, residual, trainer.rng)):
-        parts["tones"], pairs = humming[0], pairs.with_y(pairs.y - humming[1], 0)
+    def learn_static(pairs: Pairs) -> Generator[ChannelModel, None, tuple[np.ndarray, np.ndarray, int]]:
         static, residual, reach = yield from learn_mean(pairs)
-    if envelope := learn_envelope(pairs, static, reach, memory):
+        if "envelope" in parts or not (envelope := learn_envelope(pairs, static, reach, memory)):
+            return static, residual, reach
         parts["envelope"] = envelope
-        static, residual, reach = yield from learn_mean(pairs)
+        return (yield from learn_mean(pairs))
+
+    # Each slow effect that is found is taken out, and the response is learned again without it.
+    static, residual, reach = yield from learn_static(pairs)
     # Only what x cannot explain may count as a hidden state.
-    search = DriftSearch(pairs, trainer.rng)
-    while memory != 0 and (drifting := search.improve(static)):
+    search = find_drift(pairs, static, trainer.rng) if memory != 0 else None
+    if memory != 0 and (humming := learn_tones(pairs, residual, search.residual if search else None, trainer.rng)):
+        parts["tones"], pairs = humming[0], pairs.with_y(pairs.y - humming[1], 0)
+        static, residual, reach = yield from learn_static(pairs)
+        search = find_drift(pairs, static, trainer.rng)
+    while search and (drifting := search.improve(static)):
         parts["drift"], parts["receiver"], pairs = drifting
-        static, residual, reach = yield from learn_mean(pairs)
+        static, residual, reach = yield from learn_static(pairs)
 
     z, offset, settling = residual, 0.0, 0
     if memory != 0 and (coloured := learn_colour(pairs, residual, reach, trainer.rng)):

@@ -3,7 +3,7 @@
 from functools import partial, reduce
 
 import numpy as np
-from scipy import signal
+from scipy import ndimage, signal
 
 from channel_gan.learning.sinusoids import fading_lines
 from channel_gan.learning.tracking import Track, slow_modes, track
@@ -98,7 +98,11 @@ def describe_paths(
     search: PathSearch, modes: np.ndarray, tracked: Track, hold: int
 ) -> tuple[np.ndarray, list[np.ndarray]]:
     """The taps and the lines of paths whose gains are uncorrelated. The lines advance once in `hold` rows."""
-    gains = tracked.series(hold) - tracked.gains.mean(axis=0)
+    # Pauses are faded out smoothly, since a jump would pass for fast fading.
+    weights = 1.0 - tracked.is_blind[::hold]
+    for _ in range(2):
+        weights = ndimage.uniform_filter1d(weights, max(1, tracked.spacing // hold))
+    gains = (tracked.gains[::hold] - tracked.seen.mean(axis=0)) * (weights / np.sqrt(np.mean(weights**2)))[:, None]
     rotation = np.linalg.eigh(gains.conj().T @ gains)[1][:, ::-1]
     lines = [fading_lines(gain, partial(tracked.floor, 1.0, hold)) for gain in (gains @ rotation).T]
     taps = search.taps(modes @ rotation.conj())

@@ -14,7 +14,7 @@ EXCESS = 2.5
 
 def shadowing_lines(tracked: Track, hold: int, rng: np.random.Generator) -> np.ndarray | None:
     """The lines of a common gain that changes in amplitude alone, (3, 2, SINUSOIDS), or None if there is none."""
-    gains = tracked.series(tracked.spacing)
+    gains = tracked.seen[:: tracked.spacing]
     if (count := len(gains) // KNOTS) < LEAST_AVERAGES:
         return None
 
@@ -26,5 +26,5 @@ def shadowing_lines(tracked: Track, hold: int, rng: np.random.Generator) -> np.n
         return None
     lines = np.zeros((3, 2, SINUSOIDS))
     lines[0] = wander_lines(measured, lambda frequencies: np.full_like(frequencies, by_chance))
-    lines[0, 0] *= hold / (KNOTS * tracked.spacing)
+    lines[0, 0] *= hold * (1 - tracked.is_blind.mean()) / (KNOTS * tracked.spacing)
     return lines

@@ -48,3 +48,16 @@ def surrogates(gains: np.ndarray, rng: np.random.Generator) -> Iterator[np.ndarr
     for _ in range(SURROGATES):
         draw = fft.ifft(spectrum * np.exp(2j * np.pi * rng.random(len(gains)))).T
         yield mean + (draw if np.iscomplexobj(gains) else 2**0.5 * draw.real)
+
+
+def bridged(seen: np.ndarray, is_blind: np.ndarray) -> np.ndarray:
+    """A real series on every row, from its values on those that are not blind.
+
+    A straight line across a gap would lack the series' fast changes, so it borrows those from the known rows.
+    """
+    time, known = np.arange(len(is_blind)), np.flatnonzero(~is_blind)
+    steps = np.diff(seen)[np.diff(known) == 1]
+    borrowed = np.zeros(len(time))
+    borrowed[is_blind] = np.resize(steps - steps.mean(), is_blind.sum())
+    walk = np.cumsum(borrowed)
+    return walk + np.interp(time, known, seen - walk[known])

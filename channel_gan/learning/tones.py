@@ -1,7 +1,5 @@
 """Finds steady sinusoids in the residual that x does not account for."""
 
-from functools import cache
-
 import numpy as np
 from scipy import ndimage, optimize
 
@@ -22,24 +20,26 @@ LEAST_ROWS, LEAST_CYCLES = 1024, 8
 STEADY = 0.25
 
 
-def learn_tones(pairs: Pairs, residual: np.ndarray, rng: np.random.Generator) -> tuple[Tones, np.ndarray] | None:
-    """The layer, and what its tones add to each row of the capture."""
+def learn_tones(
+    pairs: Pairs, residual: np.ndarray, unfaded: np.ndarray | None, rng: np.random.Generator
+) -> tuple[Tones, np.ndarray] | None:
+    """The layer, and what its tones add to each row. `unfaded` is the residual less any paths that fade."""
     longest, width = np.diff(pairs.edges).argmax(), max(pairs.x.shape[1], residual.shape[1])
     start, stop = pairs.edges[longest : longest + 2]
     searched = slice(start, min(stop, start + min(SEARCH_ROWS, SEARCH_VALUES // width)))
     if (rows := searched.stop - start) < MIN_ROWS or not (peaks := _peaks(residual[searched])):
         return None
     # A repeated or multitone x has lines of its own, and so has any distortion of it that is still unexplained.
-    x = pairs.x[searched]
-    is_sent = _has_line(np.hstack([x, pairs.polynomial[searched]]), LINE / 2)
-    # A gain that turns steadily gives a line too, where x has a mean. It then shows in the residual times x.
-    is_gain = cache(lambda column: _has_line(residual[searched, column, None] * (x - x.mean(axis=0)), LINE / 4))
+    is_added = ~_has_line(np.hstack([pairs.x[searched], pairs.polynomial[searched]]))
+    # Fading moves those lines, but what it makes of them does not outlast the tracking of its gains.
+    if unfaded is not None:
+        is_added &= _has_line(unfaded[searched])
     left, found = residual, list[tuple[float, np.ndarray, int]]()
-    for peak, column, height in [peak for peak in peaks if not is_sent[peak[0]]][:MOST_TRIED]:
+    for peak, column, height in [peak for peak in peaks if is_added[peak[0]]][:MOST_TRIED]:
         frequency = _refine(left[searched, column], peak)
         coherence = int(max(LEAST_ROWS, CLEAR * rows / height, LEAST_CYCLES / min(frequency, 0.5 - frequency)))
         # What is left beside a tone is the wander of its phase.
-        if is_gain(column)[peak] or any(abs(frequency - other) < 2 / length for other, _, length in found):
+        if any(abs(frequency - other) < 2 / length for other, _, length in found):
             continue
         stretches = Stretches(pairs.edges, coherence, frequency)
         measured = stretches.measure(left)
@@ -67,8 +67,8 @@ def _peaks(residual: np.ndarray) -> list[tuple[int, int, float]]:
     return [(peak, by_column[peak].argmax(), heights[peak]) for peak in bins[np.argsort(-heights[bins])]]
 
 
-def _has_line(table: np.ndarray, least: float) -> np.ndarray:
-    return ndimage.maximum_filter1d(prominence(table).max(axis=1), 5) > least
+def _has_line(table: np.ndarray) -> np.ndarray:
+    return ndimage.maximum_filter1d(prominence(table).max(axis=1), 5) > LINE / 2
 
 
 def _refine(column: np.ndarray, peak: int) -> float:

@@ -1,10 +1,10 @@
 """Follows slowly varying gains through a capture. Arrays are real or complex, with rows in time order."""
 
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, ndimage
 from scipy.interpolate import BSpline
 
 from channel_gan.learning.blocks import block_candidates
@@ -12,6 +12,8 @@ from channel_gan.learning.blocks import block_candidates
 SELECTION_ROWS = 1 << 16
 MAX_SPACING = 1 << 13
 BLOCK_VALUES = 1 << 21
+# A pause is this many rows below this share of the mean power.
+SHORTEST_PAUSE, SILENT = 32, 0.02
 
 
 @dataclass(frozen=True)
@@ -19,12 +21,14 @@ class Track:
     """Gains (n, modes) and what they leave of the target.
 
     The gains are cubic splines with knots `spacing` rows apart or, if `is_held`, constant on blocks of that length.
+    `is_blind` marks pauses in x that are too long for the gains to be known in them.
     """
 
     gains: np.ndarray
     residual: np.ndarray
     spacing: int
     is_held: bool = False
+    is_blind: np.ndarray = field(default_factory=lambda: np.zeros(0, bool))
 
     @property
     def absorbed(self) -> float:
@@ -39,13 +43,14 @@ class Track:
     def hold(self) -> int:
         return self.spacing if self.is_held else 1
 
-    def series(self, hold: int) -> np.ndarray:
-        """The gains, once in `hold` rows."""
-        return self.gains[::hold]
+    @cached_property
+    def seen(self) -> np.ndarray:
+        """The gains on the rows that show them."""
+        return self.gains[~self.is_blind]
 
     def floor(self, regressor_power: float, hold: int, frequencies: np.ndarray) -> np.ndarray:
-        """The spectrum of the noise that reaches `series(hold)`, at frequencies in cycles a value."""
-        level = self.noise_power / (regressor_power * hold)
+        """The spectrum of the noise in every `hold`-th gain, at frequencies in cycles a value."""
+        level = self.noise_power * (1 - self.is_blind.mean()) / (regressor_power * hold)
         if self.is_held:
             return level * (np.ones_like(frequencies) if hold > 1 else np.sinc(frequencies * self.spacing) ** 2)
         images = np.sinc(frequencies * self.spacing + np.arange(-2, 3)[:, None]) ** 8
@@ -93,7 +98,14 @@ def track(regressors: np.ndarray, target: np.ndarray, oversampling: float) -> Tr
     for length, first in block_candidates(best.residual[:rows], best.spacing, shortest, MAX_SPACING):
         held = _align_blocks(regressors, target, length, first, rows)
         best = min(best, held, key=lambda tracked: tracked.score(oversampling))
-    return best
+    return replace(best, is_blind=_long_pauses(regressors, best.spacing * (1 if best.is_held else 2)))
+
+
+def _long_pauses(regressors: np.ndarray, rows: int) -> np.ndarray:
+    energy = np.square(np.abs(regressors)).sum(axis=(1, 2))
+    rows = max(rows, SHORTEST_PAUSE) | 1
+    is_blind = ndimage.maximum_filter1d(ndimage.minimum_filter1d(energy < SILENT * energy.mean(), rows), rows)
+    return is_blind if is_blind.mean() < 0.99 else np.zeros_like(is_blind)
 
 
 def _align_blocks(regressors: np.ndarray, target: np.ndarray, length: int, first: int, rows: int) -> Track:

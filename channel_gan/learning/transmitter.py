@@ -1,13 +1,17 @@
-"""Learns the distortion that a transmitter adds ahead of fading paths, which fades with the signal."""
+"""Learns the distortion, I/Q imbalance and carrier leak of a transmitter, which fade with the signal."""
+
+from typing import NamedTuple
 
 import numpy as np
 from keras import ops
 
 from channel_gan.layers.cascade import STEPS, Cascade, steps
 from channel_gan.layout import complex_columns, real_columns
+from channel_gan.learning.front_end import FrontEnd
 from channel_gan.learning.regression import ROWS_PER_FEATURE, windows_of
 from channel_gan.learning.tracking import Track
 from channel_gan.pairs import thin
+from channel_gan.sampler import apply_in_blocks
 
 MAX_INPUTS = 8
 # Rows fitted, times the taps of all paths.
@@ -16,10 +20,21 @@ FITTED_VALUES = 1 << 19
 MOST_LEFT = 0.9
 
 
+class Transmitter(NamedTuple):
+    curve: Cascade
+    modulator: FrontEnd
+
+    def added(self, x: np.ndarray) -> np.ndarray:
+        """What it adds to standardised real columns, in the same form."""
+        natural = complex_columns(x) if np.iscomplexobj(self.modulator.image) else x
+        leaked = real_columns(self.modulator.image * natural.conj() + self.modulator.offset)
+        return apply_in_blocks(self.curve, x, 0) + leaked.astype(x.dtype)
+
+
 def refine_transmitter(
-    known: Cascade | None, x: np.ndarray, taps: np.ndarray, tracked: Track, inverted: bool
-) -> Cascade | None:
-    """What to add to each column of x, a curve of that column alone; None if that gains nothing over `known`.
+    known: Transmitter | None, x: np.ndarray, taps: np.ndarray, tracked: Track, inverted: bool
+) -> Transmitter | None:
+    """What to add to each column of x, from that column alone; None if that gains nothing over `known`.
 
     x is standardised real columns. The paths' `taps`, (length, inputs, outputs, paths), are complex if the channel is.
     `inverted` paths read conj(x).
@@ -33,7 +48,9 @@ def refine_transmitter(
     u = windows_of(x)(rows, reach).reshape(-1, x.shape[1]) / np.repeat(peaks, parts)
     terms = ops.convert_to_numpy(steps(ops.convert_to_tensor(u.T.reshape(inputs, parts, -1))))
     terms = terms * complex_columns(u).T[:, None] if parts == 2 else terms
-    terms = (terms.conj() if inverted else terms).reshape(inputs, STEPS, len(rows), length)
+    image = (complex_columns(u).conj() if parts == 2 else 0 * u).T[:, None]
+    terms = np.concatenate([terms, image, np.ones_like(image)], axis=1)
+    terms = (terms.conj() if inverted else terms).reshape(inputs, STEPS + 2, len(rows), length)
     filters, residual = np.tensordot(tracked.gains[rows], taps, (1, 3)), tracked.residual[rows].ravel()
     design = np.einsum("isnk,nkio->nois", terms, filters, optimize=True).reshape(len(residual), -1).astype(complex)
     gram = design.conj().T @ design
@@ -42,8 +59,13 @@ def refine_transmitter(
     weights = np.linalg.solve(gram + ridge, design.conj().T @ residual)
     if np.var(residual - design @ weights) >= MOST_LEFT * np.var(residual):
         return None
-    curves = real_columns(weights.conj() if inverted else weights).reshape(inputs, STEPS, 2).mT[:, :parts]
+    weights = (weights.conj() if inverted else weights).reshape(inputs, STEPS + 2)
+    curves = real_columns(weights[:, :STEPS]).reshape(inputs, STEPS, 2).mT[:, :parts]
+    image, offset = (weights if parts == 2 else weights.real)[:, STEPS:].T / [peaks, np.ones(inputs)]
+    if known:
+        curves = curves + known.curve.curves.numpy()
+        image, offset = image + known.modulator.image, offset + known.modulator.offset
     cascade = Cascade(x.shape[1], x.shape[1], inputs, parts, 0, 0)
     before = np.diag(np.repeat(1 / peaks, parts))
-    cascade.set_weights([before[None], curves + (known.curves.numpy() if known else 0), np.eye(x.shape[1])[None]])
-    return cascade
+    cascade.set_weights([before[None], curves, np.eye(x.shape[1])[None]])
+    return Transmitter(cascade, FrontEnd(image, offset))

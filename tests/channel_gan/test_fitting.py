@@ -9,7 +9,7 @@ from channel_gan import channels, fading_statistics
 from channel_gan.channels.time_varying import jakes_gain
 from channel_gan.distances import ks_distance
 from channel_gan.layout import real_columns
-from channel_gan.learning.drift import DriftSearch
+from channel_gan.learning.drift import find_drift
 from channel_gan.learning.envelope import learn_envelope
 from channel_gan.learning.memory import Reaches, find_memory
 from channel_gan.learning.regression import NormalEquations
@@ -116,7 +116,7 @@ def test_distortion_ahead_of_fading_is_not_left_in_the_noise(compression, invert
     x, noise = rng.normal(size=(2, 30_000, 2)) @ [1, 1j] / np.sqrt(2)
     sent = x / np.sqrt(1 + compression * np.abs(x) ** 2) * np.exp(0.3j * compression * np.abs(x))
     pairs = Pairs.prepare(x, jakes_gain(len(x), 0.002, rng) * (sent.conj() if inverted else sent) + 0.02 * noise)
-    drift, _, steady = DriftSearch(pairs, rng).improve(np.zeros_like(pairs.y))
+    drift, _, steady = find_drift(pairs, 0 * pairs.y, rng).improve(0 * pairs.y)
     assert bool(drift.transmitter) == bool(compression)
     # Linear paths alone leave 0.1.
     assert np.std(pairs.y_layout.restore(steady.y) @ [1, 1j]) == pytest.approx(0.02, rel=0.2)
@@ -128,7 +128,7 @@ def test_distortion_ahead_of_fading_is_not_left_in_the_noise(compression, invert
 def test_phase_noise_is_found_as_a_common_phase(rng):
     x = channels.draw_symbols(channels.square_qam(16), 100_000, rng)
     pairs = Pairs.prepare(x, channels.PhaseNoise(0.02)(x, rng))
-    drift, _, steady = DriftSearch(pairs, rng).improve(np.zeros_like(pairs.y))
+    drift, _, steady = find_drift(pairs, 0 * pairs.y, rng).improve(0 * pairs.y)
     frequencies, amplitudes = drift.frequencies.numpy()[-2], drift.amplitudes.numpy()[-2]
     assert (drift.paths, drift.common) == (0, True)
     assert np.sum(amplitudes**2 * (1 - np.cos(2 * np.pi * frequencies * 200))) == pytest.approx(200 * 0.02**2, rel=0.2)
@@ -144,7 +144,7 @@ def test_independent_rows_show_no_memory_colour_or_drift(seed, order):
     static = pairs.y_layout.standardise(np.tanh(2 * x)[:, None])
     assert find_memory(pairs, None) == Reaches()
     assert learn_colour(pairs, pairs.y - static, 0, rng) is None
-    assert DriftSearch(pairs, rng).improve(static) is None
+    assert find_drift(pairs, static, rng) is None
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""What a receiver does after the signal has faded or turned: I/Q imbalance and a DC offset."""
+"""The I/Q imbalance and DC offset of a transmitter or a receiver, on either side of a gain that fades or turns."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from channel_gan.layers.sampling import Tensor, register
 
 
 @register
-class Receiver(Part):
+class Mixer(Part):
     """`y @ kernel + bias`, on real columns."""
 
     def __init__(self, outputs: int, **kwargs: Any) -> None:

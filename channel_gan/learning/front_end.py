@@ -1,4 +1,4 @@
-"""Learns a receiver's I/Q imbalance and DC offset, which stay put while the signal turns and fades beneath them."""
+"""I/Q imbalance and a DC offset. A receiver's stay put while the signal turns and fades, which is how they show."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from channel_gan.layers.receiver import Receiver
+from channel_gan.layers.mixer import Mixer
 from channel_gan.layout import real_columns
 from channel_gan.pairs import thin
 
@@ -44,7 +44,7 @@ class FrontEnd:
         image, offset, *others = weights[..., 0].T
         return FrontEnd(self.image + image, self.offset + offset), np.array(others)
 
-    def layer(self) -> Receiver | None:
+    def layer(self) -> Mixer | None:
         if not (self.image.any() or self.offset.any()):
             return None
         bias = real_columns(self.offset[None])[0]
@@ -52,6 +52,6 @@ class FrontEnd:
         if np.iscomplexobj(self.offset):
             kernel += np.kron(np.diag(self.image.real), [[1, 0], [0, -1]])
             kernel += np.kron(np.diag(self.image.imag), [[0, 1], [1, 0]])
-        receiver = Receiver(len(bias))
-        receiver.set_weights([kernel, bias])
-        return receiver
+        mixer = Mixer(len(bias))
+        mixer.set_weights([kernel, bias])
+        return mixer
