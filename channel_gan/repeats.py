@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
-from scipy import fft, signal
+from scipy import signal
 
 SEARCH_ROWS = 1 << 20
 SEARCH_COLUMNS = 4
@@ -27,12 +27,13 @@ class Loop:
         """x is real, (n, width). `edges` are the first row of each unbroken stretch, then n."""
         # Steps leave out a side condition or a sweep of power, which may differ from one repeat to the next.
         steps = _steps(x)
+        steps[edges[:-1]] = 0
         if not (period := _period(steps[:SEARCH_ROWS])):
             return None
-        spectra = [fft.rfft(_fold(steps[start:stop], period), axis=0) for start, stop in pairwise(edges)]
-        longest = spectra[np.diff(edges).argmax()]
+        stretches = [steps[start:stop] for start, stop in pairwise(edges)]
+        waveform = _fold(max(stretches, key=len), period)
         # After a break, the waveform goes on from any place.
-        shifts = [fft.irfft((longest * spectrum.conj()).sum(axis=1), period).argmax() for spectrum in spectra]
+        shifts = [_place(stretch[:period], waveform) for stretch in stretches]
         return cls(period, (np.arange(len(x)) + np.repeat(shifts - edges[:-1], np.diff(edges))) % period)
 
 
@@ -67,3 +68,12 @@ def _period(steps: np.ndarray) -> int | None:
 
 def _fold(steps: np.ndarray, period: int) -> np.ndarray:
     return np.pad(steps, [(0, -len(steps) % period), (0, 0)]).reshape(-1, period, steps.shape[1]).sum(axis=0)
+
+
+def _place(stretch: np.ndarray, waveform: np.ndarray) -> int:
+    """The row of the looped waveform from which it is most like `stretch`."""
+    looped = np.concatenate([waveform, waveform[: len(stretch) - 1]])
+    sums = signal.fftconvolve(looped, stretch[::-1], "valid", axes=0).sum(axis=1)
+    so_far = np.cumsum(np.square(looped, dtype=float).sum(axis=1))
+    energy = so_far[len(stretch) - 1 :] - so_far[: len(sums)]
+    return int(np.argmax(sums / np.sqrt(energy + 1e-3 * energy.mean() + 1e-30)))

@@ -14,7 +14,8 @@ from channel_gan.evaluation.baseline import fit_baseline
 from channel_gan.evaluation.fading import DRAWS, compare_fading
 from channel_gan.evaluation.judge import discriminator_accuracy
 from channel_gan.evaluation.link_change import SETTLING_ROWS, LinkChange
-from channel_gan.evaluation.outcome import Outcome, find_paths, track_fading
+from channel_gan.evaluation.local_fit import track_fading
+from channel_gan.evaluation.outcome import Outcome, find_paths
 from channel_gan.evaluation.results import Evaluation, Outcomes, Quality, Scores, Training
 from channel_gan.evaluation.signals import as_columns, autocorrelation
 from channel_gan.evaluation.split import MIN_TEST_ROWS, Block

@@ -70,17 +70,14 @@ def _describe(outcome: Outcome, scale: np.ndarray, rows: np.ndarray) -> tuple[np
     residual, aligned = outcome.residual / scale, outcome.aligned / scale
     past = range(1, min(PAST_ROWS, 16 // real_columns(residual).shape[1]) + 1)
     x, amplitude, now, turned = outcome.x[rows], np.abs(outcome.signal[rows]), residual[rows], aligned[rows]
-    if outcome.tracked and not np.iscomplexobj(now):
-        # Real columns may be I and Q, whose separate sizes would give away the phase; see below.
-        amplitude = np.linalg.norm(amplitude, axis=1, keepdims=True)
     window = [now, *(delayed(residual, lag)[rows] for lag in past)]
-    features = [x, amplitude, turned, *(np.linalg.norm(part, axis=1, keepdims=True) for part in window)]
+    features = [x, turned, *(np.linalg.norm(part, axis=1, keepdims=True) for part in window)]
     features += [np.vecdot(delayed(aligned, lag)[rows], turned)[:, None] for lag in past]
     if x.shape[1] > 1:
         features.append(np.linalg.norm(x, axis=1, keepdims=True))
-    # Beside `turned`, these two would give away a tracked gain's phase, which tells trajectories apart, not models.
+    # Beside x and `turned`, these would give away a tracked gain, which tells trajectories apart, not models.
     if not outcome.tracked:
-        features.append(now)
+        features += [amplitude, now]
     if not outcome.tracked and x.shape[1] == now.shape[1]:
         # The residual's part along x, which is what a gain common to the whole row moves.
         along = np.vecdot(x, now)[:, None] / (np.linalg.norm(x, axis=1, keepdims=True) + TINY)

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import count
 
 import numpy as np
 
@@ -11,7 +10,6 @@ from channel_gan.evaluation.signals import TINY, delayed, lagged_products, power
 MAX_PATHS = 8
 MAX_PATH_DELAY = 16
 MAX_SEARCH_ROWS = 100_000
-TREND_DEGREE = 2
 
 
 @dataclass(frozen=True)
@@ -73,41 +71,3 @@ def find_paths(x: np.ndarray, y: np.ndarray) -> list[Path]:
     ranked = sorted(shares, key=shares.__getitem__, reverse=True)
     floor = max(0.01, 4 / np.sqrt(len(x)))
     return [ranked[0], *(path for path in ranked[1 : MAX_PATHS * y.shape[1]] if shares[path] > floor)]
-
-
-def track_fading(outcomes: list[Outcome], paths: list[Path]) -> list[Outcome]:
-    """Move fading from each residual into its signal, by fitting each path's gain over short stretches of rows.
-
-    The outcomes share x and their signal, and the first is the capture. The fit also takes a share of the noise, and
-    the same share from a capture as from a model's draw.
-    """
-    x, mean, received = outcomes[0].x, outcomes[0].signal, np.stack([outcome.y for outcome in outcomes])
-    signals = np.empty_like(received)
-    for output in range(mean.shape[1]):
-        sent = [path.sent(x) for path in paths if path.output == output][:MAX_PATHS]
-        carriers = np.column_stack([mean[:, output], *sent])
-        signals[..., output] = _local_fit(
-            carriers if np.iscomplexobj(mean) else carriers.real, received[..., output].T
-        ).T
-    return [Outcome(x, signal, y - signal, tracked=True) for y, signal in zip(received, signals, strict=True)]
-
-
-def _local_fit(carriers: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """The least-squares fit of each column of `y` by `carriers` `(n, k)`, whose gains are parabolas over each stretch.
-
-    All include the constant that fits the first column, since a receiver's DC offset does not turn with the signal.
-    """
-    # A prime length does not fall into step with blocks of fading, so it meets their jumps alike wherever they start.
-    lengths = count(5 * carriers.shape[1] * (TREND_DEGREE + 1))
-    stretch = next(length for length in lengths if all(length % factor for factor in range(2, length)))
-    padding = -len(y) % stretch
-    carriers = np.pad(carriers / np.sqrt(power(carriers) + TINY), ((0, padding), (0, 0)))
-    trend = np.polynomial.legendre.legvander(np.linspace(-1, 1, stretch), TREND_DEGREE)
-    regressors = carriers.reshape(-1, stretch, carriers.shape[1], 1) * trend[:, None, :]
-    regressors = regressors.reshape(len(regressors), stretch, -1)
-    adjoint = regressors.conj().swapaxes(1, 2)
-    gram = adjoint @ regressors + 1e-6 * np.eye(regressors.shape[2])
-    targets = np.column_stack([y, np.ones(len(y))])
-    gains = np.linalg.solve(gram, adjoint @ np.pad(targets, ((0, padding), (0, 0))).reshape(len(gram), stretch, -1))
-    left, constant = np.hsplit(targets - (regressors @ gains).reshape(-1, targets.shape[1])[: len(y)], [-1])
-    return y - left + constant * np.vdot(constant, left[:, 0]) / (np.vdot(constant, constant) + 1e-3 * len(y))

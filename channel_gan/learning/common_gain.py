@@ -11,14 +11,14 @@ from scipy import special
 from channel_gan.layers.drift import CURVE_KNOTS
 from channel_gan.learning.front_end import FrontEnd
 from channel_gan.learning.sinusoids import SINUSOIDS, bridged, surrogates, wander_lines
-from channel_gan.learning.tracking import Track, track
+from channel_gan.learning.tracking import Track, fit_splines, track
 
 # An amplitude that varies less than this, relative to its mean, is taken for log-normal.
 STEADY = 0.12
 # Relative to the mean amplitude: below the first, a gain has faded and its phase is lost; the second is the least.
 FADED, LEAST = 0.2, 0.03
 FRONT_END_ROUNDS = 3
-# Of the envelope's quantiles, in units of the RMS gain.
+# In units of the RMS gain, or thirds of a share of the steps' power and of a correlation.
 GAUSSIAN_TOLERANCE = 0.04
 
 
@@ -33,6 +33,8 @@ class CommonGain:
     @classmethod
     def follow(cls, y: np.ndarray, reference: np.ndarray, front_end: FrontEnd, oversampling: float) -> CommonGain:
         tracked = track(reference[..., None], front_end.undo(y), oversampling)
+        if (bent := _with_compression(reference, tracked)) is not None:
+            reference, tracked = bent, track(bent[..., None], front_end.undo(y), oversampling)
         for _ in range(FRONT_END_ROUNDS):
             # A transmitter's carrier leak and I/Q imbalance turn with the gain.
             ahead = [np.ones_like(reference), reference.conj()][: 1 + np.iscomplexobj(y)]
@@ -69,6 +71,12 @@ class CommonGain:
         ramp = np.angle(np.vdot(shown[:-1], shown[1:])) * np.arange(len(shown))
         return bridged(np.unwrap(np.angle(gain * np.exp(-1j * ramp[~is_blind]))), is_blind) + ramp
 
+    @property
+    def roams(self) -> bool:
+        """Whether the phase goes all the way round, or far and so slowly that in a longer capture it would."""
+        quarters = np.array([quarter.mean() for quarter in np.array_split(self.phase, 4)])
+        return not self.has_home and bool(np.ptp(self.phase) > 2 * np.pi or quarters.var() > self.phase.var() / 8)
+
     @cached_property
     def power(self) -> float:
         """Of the signal that shows log-amplitude and phase. Each gets half of a complex gain's noise."""
@@ -102,8 +110,8 @@ class CommonGain:
         lines[0] = wander_lines(log_size[::hold], floor)
         if is_complex:
             lines[1] = wander_lines(self.phase[::hold], floor)
-        # A phase that goes all the way round has no home: it gets a random start, and keeps its mean rate of turn.
-        if is_complex and not self.has_home and np.ptp(self.phase) > 2 * np.pi:
+        # A phase that roams gets a random start, and keeps its mean rate of turn.
+        if is_complex and self.roams:
             lines[2, :, 0] = np.diff(self.phase[::hold]).mean() / (2 * np.pi), 1
         settings: dict = {}
         gain = np.exp(1j * (self.phase - self.phase.mean())) if is_complex else np.ones_like(log_size)
@@ -114,17 +122,43 @@ class CommonGain:
                 settings["curve"] = amplitude_curve(seen, self.blur * weakness)
                 lines[0, 1] /= np.sqrt(variance)
         rest = self.level * np.exp(1j * self.phase.mean()) if is_complex else tracked.seen.mean()
-        y = rest * self.reference + tracked.residual / (gain[:, None] * np.sqrt(1 - tracked.absorbed))
+        y = rest * self.reference + tracked.noise / gain[:, None]
         return lines, settings, y.astype(tracked.residual.dtype)
 
 
+def _with_compression(reference: np.ndarray, tracked: Track) -> np.ndarray | None:
+    """The reference with the distortion that the gain has taken up, or None if it has taken up next to none.
+
+    An amplifier's gain dips wherever the signal is strong, and the track follows. A hidden state would not care.
+    """
+    if tracked.is_held:
+        return None
+    size = np.abs(reference) / np.sqrt(np.mean(np.abs(reference) ** 2))
+    terms = [reference * size**order for order in (1, 2)]
+    tracks = [fit_splines(reference[..., None], term, tracked.spacing).gains[:, 0].real for term in terms]
+    gain = tracked.seen[:: tracked.spacing, 0]
+    changes = np.diff(np.column_stack(tracks)[~tracked.is_blind][:: tracked.spacing], axis=0)
+    target = np.log(np.abs(gain[1:] / gain[:-1])) + 1j * np.angle(gain[1:] / gain[:-1])
+    weights = np.linalg.solve(changes.T @ changes + 1e-4 * len(changes) * np.eye(2), changes.T @ target)
+    if np.var(target - changes @ weights) > (0.95 - 20 / len(target)) * np.var(target):
+        return None
+    weights = weights if np.iscomplexobj(reference) else weights.real
+    # The weights are shares of the gain at the mean size.
+    centre = 1 - np.mean(tracks, axis=1) @ weights
+    return (centre * reference + np.tensordot(weights, terms, 1)).astype(reference.dtype)
+
+
 def is_gaussian(gain: np.ndarray, rng: np.random.Generator) -> bool:
-    """Whether a gain's envelope, and its spread along its mean, are those of Gaussian ones with the same spectrum."""
+    """Whether a gain's envelope, spread and steps are those of Gaussian ones with the same spectrum."""
     mean, scale = gain.mean(), np.sqrt(np.mean(np.abs(gain) ** 2))
 
     def describe(gain: np.ndarray) -> np.ndarray:
         envelope = np.quantile(np.abs(gain), [0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 0.99])
-        return np.append(envelope, np.std((gain * np.sign(mean).conj()).real)) / scale
+        spread = np.std((gain * np.sign(mean).conj()).real)
+        # A Gaussian gain steps alike in all directions, whatever its size. Even a short capture has many steps.
+        steps = np.diff(gain) * np.sign(gain[1:] + gain[:-1]).conj()
+        outward, grows = steps.real.var() / steps.var(), np.corrcoef(np.abs(steps), np.abs(gain[1:] + gain[:-1]))[0, 1]
+        return np.array([*envelope / scale, spread / scale, outward / 3, grows / 3])
 
     expected = np.array([describe(draw) for draw in surrogates(gain, rng)])
     return bool(np.all(np.abs(describe(gain) - expected.mean(axis=0)) < GAUSSIAN_TOLERANCE + 3 * expected.std(axis=0)))

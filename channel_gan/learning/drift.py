@@ -3,31 +3,30 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from channel_gan.layers.drift import Drift
 from channel_gan.layers.mixer import Mixer
 from channel_gan.layout import complex_columns, real_columns
 from channel_gan.learning.common_gain import CommonGain
+from channel_gan.learning.drift_layer import Columns, build_drift
 from channel_gan.learning.front_end import FrontEnd
-from channel_gan.learning.paths import MAX_TAPS, MOST_LEFT, PathSearch, describe_paths
-from channel_gan.learning.shadowing import shadowing_lines
-from channel_gan.learning.sinusoids import SINUSOIDS
-from channel_gan.learning.tracking import Track
-from channel_gan.learning.transmitter import Transmitter, refine_transmitter
+from channel_gan.learning.paths import MAX_TAPS, MOST_LEFT, Paths, PathSearch
+from channel_gan.learning.transmitter import refine_transmitter
 from channel_gan.pairs import Pairs
 
 MIN_ROWS = 2000
 # The transmitter's distortion, the paths and the receiver each blur the others, so they are found in turns.
 PATH_ROUNDS = 6
-# So do a common gain and the response. Another turn must leave at most this share of the noise.
+# So are a common gain and the response. Another turn must leave at most this share of the noise.
 COMMON_ROUNDS, BETTER = 3, 0.9
-# Real columns are taken for I/Q pairs if that leaves at most this many times the noise.
-AS_GOOD = 1.2
-
-Paths = tuple[np.ndarray, Track]
+# A simpler account, by I/Q pairs or by one gain, is preferred if it leaves at most this many times the noise.
+PAIRS_AS_GOOD, COMMON_AS_GOOD = 1.2, 1.5
+# The matrices here are small. On a busy machine, threads that wait for each other slow them down many times over.
+one_thread = threadpool_limits.wrap(limits=1, user_api="blas")
 
 
 class Drifting(NamedTuple):
@@ -38,15 +37,15 @@ class Drifting(NamedTuple):
     pairs: Pairs
 
 
+@one_thread
 def find_drift(pairs: Pairs, static: np.ndarray, rng: np.random.Generator) -> DriftSearch | None:
     """None unless some path fades. `static` is the best static fit of y."""
-    widths = pairs.x.shape[1], pairs.y.shape[1]
     if not (search := DriftSearch.start(pairs, static, pairs.are_complex, rng)):
         return None
     # An even number of real columns may be I/Q pairs, which then share a phase.
-    is_paired = not (pairs.are_complex or widths[0] % 2 or widths[1] % 2)
-    paired = DriftSearch.start(pairs, static, True, rng) if is_paired else None
-    return paired if paired and paired.residual.var() < AS_GOOD * search.residual.var() else search
+    may_pair = not (pairs.are_complex or pairs.x.shape[1] % 2 or pairs.y.shape[1] % 2)
+    paired = DriftSearch.start(pairs, static, True, rng) if may_pair else None
+    return paired if paired and paired.residual.var() < PAIRS_AS_GOOD * search.residual.var() else search
 
 
 @dataclass
@@ -54,125 +53,88 @@ class DriftSearch:
     """Call `improve` with the static fit that started it, and then with that of the pairs that it last gave."""
 
     pairs: Pairs
-    is_complex: bool
-    inverted: bool
-    search: PathSearch
-    found: Paths
+    columns: Columns
+    first_paths: Paths
     rng: np.random.Generator
     common: CommonGain | None = None
     rounds: int = 0
 
     @classmethod
     def start(cls, pairs: Pairs, static: np.ndarray, is_complex: bool, rng: np.random.Generator) -> DriftSearch | None:
-        natural = complex_columns if is_complex else np.asarray
-        x, residual = natural(pairs.x + _origin(pairs)), natural(pairs.y - static)
-        if len(x) < MIN_ROWS or x.shape[1] * residual.shape[1] > MAX_TAPS:
+        origin = np.divide(pairs.x_layout.offset, pairs.x_layout.scale, dtype=np.float32)
+        residual = _natural(pairs.y - static, is_complex)
+        if len(residual) < MIN_ROWS or len(origin) // (1 + is_complex) * residual.shape[1] > MAX_TAPS:
             return None
         for inverted in (False, True) if is_complex else (False,):
-            search = PathSearch(x.conj() if inverted else x, residual.shape[1])
-            if found := search.run(residual):
-                return cls(pairs, is_complex, inverted, search, found, rng)
+            columns = Columns(origin, pairs.y.shape[1], is_complex, inverted)
+            if paths := _path_search(pairs.x, columns).run(residual):
+                return cls(pairs, columns, paths, rng)
         return None
 
     @property
     def residual(self) -> np.ndarray:
         """What the first paths leave of y, in real columns."""
-        return real_columns(self.found[1].residual / np.sqrt(1 - self.found[1].absorbed))
+        return real_columns(self.first_paths.tracked.noise)
 
+    @one_thread
     def improve(self, static: np.ndarray) -> Drifting | None:
-        y, static, self.rounds = self._natural(self.pairs.y), self._natural(static), self.rounds + 1
+        y, static = (_natural(table, self.columns.is_complex) for table in (self.pairs.y, static))
+        self.rounds += 1
         if self.rounds == 1:
-            return self._first(y, static, self.found)
+            common = self._find_common(y, static)
+            return self._around(common) if common else self._finish(y, static, self.first_paths)
         if not self.common or self.rounds > COMMON_ROUNDS:
             return None
-        common = CommonGain.follow(y, static, self.common.front_end, self.search.oversampling)
+        common = CommonGain.follow(y, static, self.common.front_end, self.first_paths.search.oversampling)
         return self._around(common) if common.tracked.noise_power < BETTER * np.var(self.at_rest - static) else None
 
-    def _natural(self, table: np.ndarray) -> np.ndarray:
-        return complex_columns(table) if self.is_complex else table
-
-    def _first(self, y: np.ndarray, static: np.ndarray, found: Paths) -> Drifting:
-        strongest = self.search.regressors(found[0][..., :1])[..., 0]
+    def _find_common(self, y: np.ndarray, static: np.ndarray) -> CommonGain | None:
+        search, modes, tracked = self.first_paths
+        strongest = search.regressors(modes[..., :1])[..., 0]
         # What the response gives where the strongest path gives nothing is added after the gain.
         centred = strongest - strongest.mean(axis=0)
         slope = np.mean(centred.conj() * static, axis=0) / (centred.var(axis=0) + 1e-12)
         offset = np.mean(static - slope * strongest, axis=0)
-        offset = np.where(np.abs(offset) ** 2 > 0.01 * found[1].noise_power, offset, 0).astype(y.dtype)
+        offset = np.where(np.abs(offset) ** 2 > 0.01 * tracked.noise_power, offset, 0).astype(y.dtype)
         reference = static - offset if np.var(y - static) < np.var(y) / 2 else strongest
-        common = CommonGain.follow(y, reference, FrontEnd(0 * offset, offset), self.search.oversampling)
-        most = MOST_LEFT * np.var(y - static) if common.is_steady else 1.5 * found[1].noise_power
-        if common.tracked.noise_power < most and common.beats_a_path(self.rng):
-            return self._around(common)
-        return self._with_paths(y, static, found, FrontEnd(0 * offset, 0 * offset))
+        common = CommonGain.follow(y, reference, FrontEnd(0 * offset, offset), search.oversampling)
+        most = MOST_LEFT * np.var(y - static) if common.is_steady else COMMON_AS_GOOD * tracked.noise_power
+        return common if common.tracked.noise_power < most and common.beats_a_path(self.rng) else None
 
     def _around(self, common: CommonGain) -> Drifting:
-        self.common = common
+        """Looks for paths that fade apart from the common gain."""
+        self.common, search = common, self.first_paths.search
         *_, y = common.describe(1)
         static = common.reference * np.vdot(common.reference, y) / np.vdot(common.reference, common.reference)
         if self.rounds == 1:
-            static = static + self.search.static_fit(y - static)
-        return self._with_paths(y, static, self.search.run(y - static), common.front_end)
+            static = static + search.static_fit(y - static)
+        return self._finish(y, static, search.run(y - static))
 
-    def _with_paths(self, y: np.ndarray, static: np.ndarray, found: Paths | None, front_end: FrontEnd) -> Drifting:
-        search, transmitter, received, unfaded = self.search, None, y, static
-        for _ in range(PATH_ROUNDS if found else 0):
-            assert found
-            curve = refine_transmitter(transmitter, self.pairs.x, search.taps(found[0]), found[1], self.inverted)
-            refined = not self.common and front_end.refined(y - found[1].residual, found[1].residual)
-            if not (curve or refined):
+    def _finish(self, y: np.ndarray, static: np.ndarray, paths: Paths | None) -> Drifting:
+        """Learns the transmitter and, unless a common gain has shown it already, the receiver."""
+        x, transmitter, received = self.pairs.x, None, (y, static)
+        front_end = self.common.front_end if self.common else FrontEnd(0 * y[0], 0 * y[0])
+        for _ in range(PATH_ROUNDS):
+            if not paths:
                 break
-            again = self._search_behind(curve) if curve else search
-            undone = [refined[0].undo(each) for each in (received, unfaded)] if refined else [y, static]
-            if not (paths := again.run(undone[0] - undone[1])):
+            search, modes, tracked = paths
+            sender = refine_transmitter(transmitter, x, search.taps(modes), tracked, self.columns.inverted)
+            refined = not self.common and front_end.refined(y - tracked.residual, tracked.residual)
+            search = _path_search(x + sender.added(x), self.columns) if sender else search
+            undone = [refined[0].undo(each) for each in received] if refined else [y, static]
+            if not ((sender or refined) and (better := search.run(undone[0] - undone[1]))):
                 break
-            transmitter, search, found, (y, static) = curve or transmitter, again, paths, undone
+            transmitter, paths, (y, static) = sender or transmitter, better, undone
             front_end = refined[0] if refined else front_end
-
-        holds = {tracked.hold for tracked in (found and found[1], self.common and self.common.tracked) if tracked}
-        hold = holds.pop() if len(holds) == 1 else 1
-        taps, lines, settings = (
-            np.zeros((1, search.padded.shape[1], y.shape[1], 0)),
-            list[np.ndarray](),
-            dict[str, Any](),
-        )
-        if found:
-            taps, lines = describe_paths(search, *found, hold)
-            y = static + found[1].residual / np.sqrt(1 - found[1].absorbed)
-        if self.common:
-            wander, settings, _ = self.common.describe(hold)
-            lines = [*lines, *wander]
-        elif found and (shadow := shadowing_lines(found[1], hold, self.rng)) is not None:
-            # The paths give up the power that the shadowing adds on average.
-            taps = taps * np.exp(-np.sum(shadow[0, 1] ** 2) / 2)
-            lines, settings = [*lines, *shadow], {"noise_exponent": 0.0}
-        self.at_rest = y
-        drift = self._build(taps, lines, transmitter, hold=hold, **settings)
-        return Drifting(drift, front_end.layer(), replace(self.pairs, y=real_columns(y).astype(np.float32)))
-
-    def _search_behind(self, transmitter: Transmitter) -> PathSearch:
-        sent = self._natural(self.pairs.x + _origin(self.pairs) + transmitter.added(self.pairs.x))
-        return PathSearch(sent.conj() if self.inverted else sent, self.found[1].residual.shape[1])
-
-    def _build(
-        self, taps: np.ndarray, lines: list[np.ndarray], transmitter: Transmitter | None, **settings: Any
-    ) -> Drift:
-        length, inputs, outputs, paths = taps.shape
-        taps = taps.swapaxes(2, 3).reshape(length, inputs, -1)
-        if self.is_complex:
-            inputs, outputs = 2 * inputs, 2 * outputs
-            taps = np.kron(taps.real, np.eye(2)) + np.kron(taps.imag, [[0, 1], [-1, 0]])
-            taps[:, 1::2] *= -1 if self.inverted else 1
-        if transmitter:
-            settings |= {"transmitter": transmitter.curve, "modulator": transmitter.modulator.layer()}
-        drift = Drift(inputs, outputs, self.is_complex, length // 2, paths, len(lines) > paths, SINUSOIDS, **settings)
-        frequencies, amplitudes = np.stack(lines, axis=1)
-        drift.tune(frequencies, amplitudes, self.rng)
-        if paths:
-            drift.taps.assign(taps)
-            drift.bias.assign(_origin(self.pairs) @ taps.sum(axis=0))
-        return drift
+        self.at_rest = static + paths.tracked.noise if paths else y
+        pairs = replace(self.pairs, y=real_columns(self.at_rest).astype(np.float32))
+        return Drifting(build_drift(self.columns, paths, transmitter, self.common, self.rng), front_end.layer(), pairs)
 
 
-def _origin(pairs: Pairs) -> np.ndarray:
-    """Gains multiply x itself, so this offset, which standardising removed, is put back."""
-    return np.divide(pairs.x_layout.offset, pairs.x_layout.scale, dtype=np.float32)
+def _natural(table: np.ndarray, is_complex: bool) -> np.ndarray:
+    return complex_columns(table) if is_complex else table
+
+
+def _path_search(x: np.ndarray, columns: Columns) -> PathSearch:
+    sent = _natural(x + columns.origin, columns.is_complex)
+    return PathSearch(sent.conj() if columns.inverted else sent, columns.outputs // (1 + columns.is_complex))

@@ -55,15 +55,14 @@ def learn_flow(
 
     # Each slow effect that is found is taken out, and the response is learned again without it.
     static, residual, reach = yield from learn_static(pairs)
+    if memory != 0 and (humming := learn_tones(pairs, static, trainer.rng)):
+        parts["tones"], pairs = humming
+        static, residual, reach = yield from learn_static(pairs)
     # Only what x cannot explain may count as a hidden state.
     search = find_drift(pairs, static, trainer.rng) if memory != 0 else None
-    if memory != 0 and (humming := learn_tones(pairs, residual, search.residual if search else None, trainer.rng)):
-        parts["tones"], pairs = humming[0], pairs.with_y(pairs.y - humming[1], 0)
-        static, residual, reach = yield from learn_static(pairs)
-        search = find_drift(pairs, static, trainer.rng)
     while search and (drifting := search.improve(static)):
         parts["drift"], parts["receiver"], pairs = drifting
-        static, residual, reach = yield from learn_static(pairs)
+        static, residual, reach = yield from learn_mean(pairs)
 
     z, offset, settling = residual, 0.0, 0
     if memory != 0 and (coloured := learn_colour(pairs, residual, reach, trainer.rng)):

@@ -1,6 +1,9 @@
 """Finds the filters on x whose gains fade. Arrays are real or complex, (n, columns)."""
 
+from __future__ import annotations
+
 from functools import partial, reduce
+from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage, signal
@@ -19,6 +22,14 @@ MODE_ROUNDS, MAX_CORRECTED = 4, 200
 # A state is kept if following it leaves at most this share of the unpredictable power. A slighter one is left
 # in the noise, since a model with a state has no likelihood.
 MOST_LEFT = 2 / 3
+
+
+class Paths(NamedTuple):
+    """`modes`, (features, outputs, paths), are filters in the terms of their `search`."""
+
+    search: PathSearch
+    modes: np.ndarray
+    tracked: Track
 
 
 class PathSearch:
@@ -51,8 +62,8 @@ class PathSearch:
         mode = self.features.conj().T @ y[: len(self.features)] / len(self.features)
         return self.regressors(mode[..., None])[..., 0]
 
-    def run(self, residual: np.ndarray) -> tuple[np.ndarray, Track] | None:
-        """The modes and their gains. Strong paths hide weak ones, so the search repeats on what is left."""
+    def run(self, residual: np.ndarray) -> Paths | None:
+        """Strong paths hide weak ones, so the search repeats on what is left."""
         modes = np.zeros((self.features.shape[1], residual.shape[1], 0), self.features.dtype)
         best, left, score = None, residual, _unpredictable_power(residual)
         while modes.shape[2] < MAX_PATHS:
@@ -64,7 +75,7 @@ class PathSearch:
             new_score = _unpredictable_power(tracked.residual) / (1 - self.oversampling * tracked.absorbed) ** 2
             if new_score > (0.97 if best else MOST_LEFT) * score:
                 break
-            best, left, score = (modes, tracked), tracked.residual, new_score
+            best, left, score = Paths(self, modes, tracked), tracked.residual, new_score
         return best
 
     def _follow(self, modes: np.ndarray, residual: np.ndarray) -> tuple[np.ndarray, Track]:
@@ -82,7 +93,7 @@ class PathSearch:
         powers, rotation = np.linalg.eigh(tracked.gains.conj().T @ tracked.gains / len(tracked.gains))
         fades = powers > min(2 * self.oversampling * tracked.noise_power / tracked.spacing, powers[-1] / 2)
         if not fades.all():
-            return (modes @ rotation.conj()[:, fades][:, ::-1]) if fades.any() else None
+            return modes @ rotation.conj()[:, fades][:, ::-1] if fades.any() else None
         if (unknowns := len(modes) * modes.shape[2]) > MAX_CORRECTED:
             return None
         rows = thin(np.arange(len(self.features)), 200 * unknowns)
@@ -94,10 +105,9 @@ class PathSearch:
         return modes + step.reshape(len(modes), modes.shape[2], -1).mT
 
 
-def describe_paths(
-    search: PathSearch, modes: np.ndarray, tracked: Track, hold: int
-) -> tuple[np.ndarray, list[np.ndarray]]:
+def describe_paths(paths: Paths, hold: int) -> tuple[np.ndarray, list[np.ndarray]]:
     """The taps and the lines of paths whose gains are uncorrelated. The lines advance once in `hold` rows."""
+    search, modes, tracked = paths
     # Pauses are faded out smoothly, since a jump would pass for fast fading.
     weights = 1.0 - tracked.is_blind[::hold]
     for _ in range(2):

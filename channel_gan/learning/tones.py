@@ -4,6 +4,7 @@ import numpy as np
 from scipy import ndimage, optimize
 
 from channel_gan.layers.tones import Tones
+from channel_gan.learning.drift import find_drift
 from channel_gan.lines import Stretches, prominence
 from channel_gan.pairs import Pairs
 
@@ -11,29 +12,41 @@ MIN_ROWS = 2000
 SEARCH_ROWS = 1 << 18
 SEARCH_VALUES = 1 << 20
 MOST_TRIED = 16
+FADING_ROUNDS, SPOILT = 2, 0.8
 # Noise alone reaches this prominence in fewer than one bin in 10¹⁰.
 LINE = 60.0
 # A phase is measured on enough rows to give this prominence, and on at least so many rows and cycles.
 CLEAR = 100.0
 LEAST_ROWS, LEAST_CYCLES = 1024, 8
 # A line whose amplitude varies by more than this share is narrow-band noise, which varies by 0.52.
-STEADY = 0.25
+STEADY, TESTED_STRETCHES = 0.25, 16
 
 
-def learn_tones(
-    pairs: Pairs, residual: np.ndarray, unfaded: np.ndarray | None, rng: np.random.Generator
-) -> tuple[Tones, np.ndarray] | None:
-    """The layer, and what its tones add to each row. `unfaded` is the residual less any paths that fade."""
+def learn_tones(pairs: Pairs, static: np.ndarray, rng: np.random.Generator) -> tuple[Tones, Pairs] | None:
+    """The layer, and the pairs without its tones. `static` is the best static fit of y."""
+    found = _find_tones(pairs, pairs.y - static, rng)
+    # Fading blurs a tone, so it is measured again without that.
+    for _ in range(FADING_ROUNDS):
+        if not (found and (fading := find_drift(pairs.with_y(pairs.y - found[1], 0), static, rng))):
+            break
+        found = _find_tones(pairs, fading.residual + found[1], rng)
+    else:
+        # A gain also makes lines out of any that x has. Taking those out only spoils its track.
+        if (whole := find_drift(pairs, static, rng)) and whole.residual.var() < SPOILT * fading.residual.var():
+            return None
+    return (found[0], pairs.with_y(pairs.y - found[1], 0)) if found else None
+
+
+def _find_tones(pairs: Pairs, residual: np.ndarray, rng: np.random.Generator) -> tuple[Tones, np.ndarray] | None:
+    """The layer, and what its tones add to each row."""
     longest, width = np.diff(pairs.edges).argmax(), max(pairs.x.shape[1], residual.shape[1])
     start, stop = pairs.edges[longest : longest + 2]
     searched = slice(start, min(stop, start + min(SEARCH_ROWS, SEARCH_VALUES // width)))
     if (rows := searched.stop - start) < MIN_ROWS or not (peaks := _peaks(residual[searched])):
         return None
     # A repeated or multitone x has lines of its own, and so has any distortion of it that is still unexplained.
-    is_added = ~_has_line(np.hstack([pairs.x[searched], pairs.polynomial[searched]]))
-    # Fading moves those lines, but what it makes of them does not outlast the tracking of its gains.
-    if unfaded is not None:
-        is_added &= _has_line(unfaded[searched])
+    sent = prominence(np.hstack([pairs.x[searched], pairs.polynomial[searched]])).max(axis=1)
+    is_added = ndimage.maximum_filter1d(sent, 5) < LINE / 2
     left, found = residual, list[tuple[float, np.ndarray, int]]()
     for peak, column, height in [peak for peak in peaks if is_added[peak[0]]][:MOST_TRIED]:
         frequency = _refine(left[searched, column], peak)
@@ -61,14 +74,12 @@ def _peaks(residual: np.ndarray) -> list[tuple[int, int, float]]:
     """The bin, the column and the prominence of each line, the most prominent first."""
     by_column = prominence(residual)
     heights = by_column.max(axis=1)
-    bins = np.flatnonzero((heights > LINE) & (heights == ndimage.maximum_filter1d(heights, 9)))
+    # A line too weak for its steadiness to be tested must stand clear of its nearest neighbours too.
+    least = np.clip(LINE * ndimage.median_filter(heights, 25) / 2, LINE, TESTED_STRETCHES * CLEAR)
+    bins = np.flatnonzero((heights > least) & (heights == ndimage.maximum_filter1d(heights, 9)))
     # Four stretches must fit, or a drifting offset could pass for a tone.
     bins = bins[np.minimum(bins, len(heights) - bins) > 4 * LEAST_CYCLES]
     return [(peak, by_column[peak].argmax(), heights[peak]) for peak in bins[np.argsort(-heights[bins])]]
-
-
-def _has_line(table: np.ndarray) -> np.ndarray:
-    return ndimage.maximum_filter1d(prominence(table).max(axis=1), 5) > LINE / 2
 
 
 def _refine(column: np.ndarray, peak: int) -> float:

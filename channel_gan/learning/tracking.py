@@ -36,6 +36,11 @@ class Track:
         return self.gains.shape[1] / (self.spacing * self.residual.shape[1])
 
     @property
+    def noise(self) -> np.ndarray:
+        """The residual, at the power that it had before the gains took their share."""
+        return self.residual / (1 - self.absorbed) ** 0.5
+
+    @property
     def noise_power(self) -> float:
         return float(np.mean(np.abs(self.residual) ** 2)) / (1 - self.absorbed)
 
@@ -90,10 +95,10 @@ def track(regressors: np.ndarray, target: np.ndarray, oversampling: float) -> Tr
     scores: dict[int, float] = {}
     for spacing in spacings[spacings <= max(shortest, min(MAX_SPACING, len(target) // 8))].tolist():
         rows = max(SELECTION_ROWS, 16 * int(spacings[spacings <= MAX_SPACING][-1]))
-        scores[spacing] = _fit_splines(regressors[:rows], target[:rows], spacing).score(oversampling)
+        scores[spacing] = fit_splines(regressors[:rows], target[:rows], spacing).score(oversampling)
         if scores[spacing] > 1.3 * min(scores.values()):
             break
-    best = _fit_splines(regressors, target, min(scores, key=scores.__getitem__))
+    best = fit_splines(regressors, target, min(scores, key=scores.__getitem__))
     rows = max(SELECTION_ROWS, 32 * MAX_SPACING)
     for length, first in block_candidates(best.residual[:rows], best.spacing, shortest, MAX_SPACING):
         held = _align_blocks(regressors, target, length, first, rows)
@@ -132,7 +137,7 @@ def _fit_blocks(regressors: np.ndarray, target: np.ndarray, length: int, first: 
     return Track(gains, target - np.einsum("nom,nm->no", regressors, gains), length, is_held=True)
 
 
-def _fit_splines(regressors: np.ndarray, target: np.ndarray, spacing: int) -> Track:
+def fit_splines(regressors: np.ndarray, target: np.ndarray, spacing: int) -> Track:
     rows, outputs, modes = regressors.shape
     blocks, size = -(-rows // spacing), 4 * modes
     basis = BSpline.design_matrix((np.arange(spacing) + 0.5) / spacing, np.arange(-3.0, 5.0), 3).toarray()

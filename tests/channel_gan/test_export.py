@@ -53,7 +53,7 @@ def test_onnx_runtime_agrees_on_a_new_shape_and_in_overlapping_pieces(request, t
     assert error(piece[:, before : before + 50], y[:, 400:450]) < TOLERANCE
 
 
-@pytest.mark.parametrize("name", ["flow_v1", "transmitter_bursts_v2"])
+@pytest.mark.parametrize("name", ["flow_v1", "transmitter_bursts_v2", "tones_receiver_v2", "blocks_modulator_v2"])
 def test_stored_models_with_a_polynomial_or_a_hidden_state_export_too(tmp_path, name):
     pytest.importorskip("onnxruntime")
     model = channel_gan.load(Path(__file__).parent / "fixtures" / f"{name}.keras")

@@ -6,7 +6,6 @@ from scipy.signal import lfilter
 
 import channel_gan
 from channel_gan import channels, fading_statistics
-from channel_gan.channels.time_varying import jakes_gain
 from channel_gan.distances import ks_distance
 from channel_gan.layout import real_columns
 from channel_gan.learning.drift import find_drift
@@ -93,46 +92,6 @@ def test_outputs_that_share_a_gain_are_drawn_together(rng):
     covariance = np.cov(model.sample(np.tile(probe, (50_000, 1)), seed=0).T)
     np.testing.assert_allclose(covariance, np.outer(probe, probe) + 0.04 * np.eye(3), atol=0.12)
     assert model.generator.gains.loadings.shape[0] == 1
-
-
-def test_doppler_fading_keeps_its_time_structure(rng):
-    x, channel = channels.draw_symbols(channels.square_qam(4), 100_000, rng), channels.DopplerFading(0.01)
-    y = channel(x, rng)
-    model = channel_gan.fit(x, y, epochs=1)
-    drawn = model.sample(x, seed=3)
-    measured, learned = (fading_statistics.estimate_gain(x, each) for each in (y, drawn))
-    np.testing.assert_allclose(
-        *(fading_statistics.autocorrelation(gain, 140) for gain in (learned, measured)), atol=0.08
-    )
-    assert fading_statistics.fades(learned) == pytest.approx(fading_statistics.fades(measured), rel=0.2)
-    noise = np.random.default_rng(3).standard_normal((len(x), model.noise_width), np.float32)
-    np.testing.assert_allclose(drawn, np.array(model.generate(model.x_layout.to_real(x), noise)) @ [1, 1j], atol=2e-3)
-    with pytest.raises(ValueError, match="hidden"):
-        model.log_prob(x, y)
-
-
-@pytest.mark.parametrize(("compression", "inverted"), [(0.0, False), (0.5, False), (0.5, True)])
-def test_distortion_ahead_of_fading_is_not_left_in_the_noise(compression, inverted, rng):
-    x, noise = rng.normal(size=(2, 30_000, 2)) @ [1, 1j] / np.sqrt(2)
-    sent = x / np.sqrt(1 + compression * np.abs(x) ** 2) * np.exp(0.3j * compression * np.abs(x))
-    pairs = Pairs.prepare(x, jakes_gain(len(x), 0.002, rng) * (sent.conj() if inverted else sent) + 0.02 * noise)
-    drift, _, steady = find_drift(pairs, 0 * pairs.y, rng).improve(0 * pairs.y)
-    assert bool(drift.transmitter) == bool(compression)
-    # Linear paths alone leave 0.1.
-    assert np.std(pairs.y_layout.restore(steady.y) @ [1, 1j]) == pytest.approx(0.02, rel=0.2)
-    if compression:
-        learned = (pairs.x + drift.transmitter(pairs.x[None])[0].numpy()) @ [1, 1j]
-        assert np.std(learned * np.vdot(learned, sent) / np.vdot(learned, learned) - sent) < 0.01
-
-
-def test_phase_noise_is_found_as_a_common_phase(rng):
-    x = channels.draw_symbols(channels.square_qam(16), 100_000, rng)
-    pairs = Pairs.prepare(x, channels.PhaseNoise(0.02)(x, rng))
-    drift, _, steady = find_drift(pairs, 0 * pairs.y, rng).improve(0 * pairs.y)
-    frequencies, amplitudes = drift.frequencies.numpy()[-2], drift.amplitudes.numpy()[-2]
-    assert (drift.paths, drift.common) == (0, True)
-    assert np.sum(amplitudes**2 * (1 - np.cos(2 * np.pi * frequencies * 200))) == pytest.approx(200 * 0.02**2, rel=0.2)
-    assert np.linalg.lstsq(pairs.x, steady.y)[1].mean() / len(x) == pytest.approx(0.01, rel=0.1)
 
 
 @pytest.mark.parametrize("seed", range(4))

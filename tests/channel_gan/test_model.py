@@ -121,11 +121,31 @@ for width in (1, 2):
 
 
 @pytest.mark.parametrize(
-    "name", ["flow_v1", "vector_v1", "drift_v1", "gan_v1", "turned_envelope_v2", "cascade_v2", "transmitter_bursts_v2"]
+    "name",
+    [
+        "flow_v1",
+        "vector_v1",
+        "drift_v1",
+        "gan_v1",
+        "turned_envelope_v2",
+        "cascade_v2",
+        "transmitter_bursts_v2",
+        "tones_receiver_v2",
+        "blocks_modulator_v2",
+    ],
 )
 def test_models_of_each_format_still_give_their_outputs(name):
     model, stored = channel_gan.load(FIXTURES / f"{name}.keras"), np.load(FIXTURES / f"{name}.npz")
     np.testing.assert_allclose(model.generate(stored["x"], stored["noise"]), stored["y"], atol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["tones_receiver_v2", "blocks_modulator_v2"])
+def test_tones_and_held_gains_run_on_from_one_block_of_samples_to_the_next(name):
+    model = channel_gan.load(FIXTURES / f"{name}.keras")
+    x = inputs_for(model, 60_000) / 2
+    noise = np.random.default_rng(3).standard_normal((len(x), model.noise_width), np.float32)
+    whole = model.y_layout.from_real(model.generate(model.x_layout.to_real(x), noise))
+    np.testing.assert_allclose(model.sample(x, seed=3), whole, atol=2e-3)
 
 
 def test_damaged_foreign_newer_and_code_bearing_files_are_refused(gan_model, tmp_path):

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from channel_gan.channels import DopplerFading, PhaseNoise, draw_symbols, square_qam
+from channel_gan.channels import ComplexAwgn, DopplerFading, PhaseNoise, draw_symbols, square_qam
 from channel_gan.evaluation import evaluate
 from channel_gan.report import write_report
 
@@ -30,6 +30,21 @@ def test_another_trajectory_of_the_true_channel_passes_whatever_its_nmse(stand_i
         assert result.fading.model.path_powers_db == pytest.approx(10 * np.log10(TAPS.powers), abs=1)
 
 
+def through_a_receiver(x, rng, image=0.08):
+    turned = PhaseNoise(0.01, snr_db=34)(x, rng)
+    return turned + image * turned.conj()
+
+
+def in_blocks(x, rng):
+    gains = np.repeat(rng.normal(size=(len(x), 2)) @ [1, 1j], 60)[rng.integers(60) :][: len(x)]
+    return ComplexAwgn(30)(x * gains, rng)
+
+
+@pytest.mark.parametrize("channel", [through_a_receiver, in_blocks])
+def test_neither_a_receivers_image_nor_the_start_of_blocks_gives_a_trajectory_away(stand_in, channel):
+    assert failed(judge(stand_in, channel, channel)) == set()
+
+
 @pytest.mark.parametrize(
     ("truth", "model", "names"),
     [
@@ -38,6 +53,7 @@ def test_another_trajectory_of_the_true_channel_passes_whatever_its_nmse(stand_i
         (PhaseNoise(0.03), PhaseNoise(0.015), {"Phase wander"}),
         (DopplerFading(0.005), DopplerFading(0.005, snr_db=17), {"Noise power"}),
         (TAPS, DopplerFading(0.005), {"Path powers"}),
+        (through_a_receiver, lambda x, rng: through_a_receiver(x, rng, image=0), {"Noise power"}),
     ],
 )
 def test_each_fault_in_the_fading_is_named(stand_in, truth, model, names):

@@ -1,0 +1,83 @@
+"""Spurs and interfering carriers, and the lines that only look like them."""
+
+import numpy as np
+import pytest
+from scipy import signal
+
+import channel_gan
+from channel_gan.channels.time_varying import jakes_gain
+from channel_gan.learning.tones import learn_tones
+from channel_gan.pairs import Pairs
+
+ROWS = 40_000
+TIME = np.arange(ROWS)
+
+
+def gaussian(rows, rng):
+    return rng.normal(size=(rows, 2)) @ [1, 1j] / np.sqrt(2)
+
+
+def find(x, y, rng, breaks=()):
+    """The tones' frequencies, and the deviation of what they and a line in x leave."""
+    pairs = Pairs.prepare(x, y, breaks)
+    static = pairs.x @ np.linalg.lstsq(pairs.x, pairs.y)[0]
+    tones, quiet = learn_tones(pairs, static, rng) or (None, pairs)
+    left = (quiet.y - pairs.x @ np.linalg.lstsq(pairs.x, quiet.y)[0]) * pairs.y_layout.scale
+    return sorted(tones.frequencies.numpy()) if tones else [], np.sqrt(left.var(axis=0).sum())
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_tones_of_any_frequency_and_strength_are_taken_out(seed):
+    rng = np.random.default_rng(seed)
+    frequencies = rng.uniform(0.01, 0.49, 3) * rng.choice([-1, 1], 3)
+    x = gaussian(ROWS, rng)
+    y = x + 0.05 * gaussian(ROWS, rng) + np.exp(2j * np.pi * np.outer(TIME, frequencies)) @ [2, 0.1j, 0.02]
+    found, noise = find(x, y, rng)
+    assert found == pytest.approx(sorted(np.abs(frequencies)), abs=1e-5) and noise == pytest.approx(0.05, rel=0.03)
+
+
+def test_a_real_tone_whose_phase_wanders_and_restarts_at_a_break_is_taken_out():
+    rng = np.random.default_rng(0)
+    x, phase = rng.normal(size=ROWS), np.cumsum(0.002 * rng.normal(size=ROWS)) + 2 * (TIME >= 25_123)
+    found, noise = find(x, x + 0.05 * rng.normal(size=ROWS) + 0.3 * np.cos(0.2 * TIME + phase), rng, [25_123])
+    assert len(found) == 1 and noise == pytest.approx(0.05, rel=0.03)
+
+
+@pytest.mark.parametrize(
+    ("period", "channel"),
+    [
+        (ROWS, lambda x, rng: x),
+        (ROWS, lambda x, rng: x + signal.lfilter([0.01], [1, -0.999 * np.exp(0.5j)], gaussian(ROWS, rng))),
+        (ROWS, lambda x, rng: x + 0.01 * np.cumsum(gaussian(ROWS, rng))),
+        (500, lambda x, rng: x / (1 + np.abs(x) ** 2)),
+        (200, lambda x, rng: x * jakes_gain(ROWS, 0.003, rng)),
+        (200, lambda x, rng: x * np.exp(0.01j * TIME)),
+    ],
+    ids=["white", "narrow-band", "drifting offset", "distorted loop", "fading loop", "turning loop"],
+)
+def test_what_is_no_tone_is_not_taken_for_one(period, channel):
+    rng = np.random.default_rng(1)
+    x = np.resize(gaussian(period, rng), ROWS)
+    assert find(x, channel(x, rng) + 0.05 * gaussian(ROWS, rng), rng)[0] == []
+
+
+def test_a_tone_is_found_beside_fading():
+    rng = np.random.default_rng(0)
+    x = gaussian(ROWS, rng)
+    y = x * jakes_gain(ROWS, 0.003, rng) + 0.05 * gaussian(ROWS, rng) + 0.2 * np.exp(0.7j * TIME)
+    assert find(x, y, rng)[0] == pytest.approx([0.7 / (2 * np.pi)], abs=1e-5)
+
+
+def test_a_model_draws_its_tone_at_a_new_phase_and_keeps_its_density():
+    rng = np.random.default_rng(2)
+    x = gaussian(2 * ROWS, rng)
+    wave = np.exp(-0.7j * np.arange(2 * ROWS))
+    y = x + 0.05 * gaussian(2 * ROWS, rng) + 0.3 * wave
+    model = channel_gan.fit(x[:ROWS], y[:ROWS], epochs=1)
+    assert not model.time_varying
+    tones = [np.mean((model.sample(x[:ROWS], seed=seed) - x[:ROWS]) * wave[:ROWS].conj()) for seed in range(40)]
+    np.testing.assert_allclose(np.abs(tones), 0.3, rtol=0.02)
+    assert abs(np.mean(tones)) < 0.15  # Three standard errors.
+    # The entropy of the Gaussian noise alone. With the tone left in it, this would be 3.6 lower.
+    assert model.log_prob(x[ROWS:], y[ROWS:]).mean() == pytest.approx(-np.log(np.pi * np.e * 0.05**2), abs=0.03)
+    assert np.isfinite(model.log_prob(x[:1], y[:1])).all()
