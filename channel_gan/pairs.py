@@ -22,8 +22,8 @@ HELD_OUT_SHARE = 0.1
 # Several blocks, so that a sweep of power or SNR is held out along its whole length.
 MAX_HELD_OUT_BLOCKS = 20
 MIN_BLOCK_ROWS = 100
-# Of a loop, the same places are held out in every repeat. A shorter one may be a list of symbols that all matter.
-MIN_PERIOD, MIN_LOOP_BLOCK_ROWS = 100, 25
+# Of a loop, the same places are held out in every repeat. A simpler one may be a pulse, or a list of symbols.
+MIN_CHANGES, MIN_LOOP_BLOCK_ROWS = 100, 25
 EXCERPT_STRETCHES = 8
 
 
@@ -31,7 +31,7 @@ EXCERPT_STRETCHES = 8
 class Pairs:
     """`x` and `y` are (n, width) float32. `clearance` counts the rows from each row to the nearest edge or break.
 
-    `edges` are the first row of each unbroken stretch, then n. `period` is that of x, if it repeats.
+    `edges` are the first row of each unbroken stretch, then n. `loop` is the capture's, if its x repeats.
     """
 
     x: np.ndarray
@@ -42,7 +42,7 @@ class Pairs:
     is_held_out: np.ndarray
     clearance: np.ndarray
     edges: np.ndarray
-    period: int | None
+    loop: Loop | None
 
     @classmethod
     def prepare(cls, x: Any, y: Any, breaks: Sequence[int] = ()) -> Pairs:
@@ -50,8 +50,8 @@ class Pairs:
         _check_sizes(x, y)
         edges = _edges(len(x), breaks)
         loop = Loop.find(real_columns(x), edges)
-        if loop and loop.period >= MIN_PERIOD:
-            is_held_out = _held_out_blocks(loop.period, MIN_LOOP_BLOCK_ROWS)[loop.positions]
+        if loop and loop.changes >= MIN_CHANGES:
+            is_held_out = _held_out_blocks(loop.changes, MIN_LOOP_BLOCK_ROWS)[loop.positions]
         else:
             is_held_out = _held_out_blocks(len(x), MIN_BLOCK_ROWS)
         x_train = x[~is_held_out]
@@ -65,7 +65,7 @@ class Pairs:
             is_held_out,
             _clearance(edges),
             edges,
-            loop.period if loop else None,
+            loop,
         )
 
     def rows(self, reach: int = 0) -> tuple[np.ndarray, np.ndarray]:

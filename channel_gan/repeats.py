@@ -13,13 +13,16 @@ SEARCH_COLUMNS = 4
 LEAST_OVERLAP, LASTING = 200, 4096
 # Correlation of x with itself: it must fall below the first and come back above the second.
 UNLIKE, ALIKE = 0.3, 0.8
+# A step below this share of the largest is a pause.
+STILL = 0.003
 
 
 @dataclass(frozen=True)
 class Loop:
-    """`positions` gives each row's place in a waveform of `period` rows."""
+    """A waveform of `period` rows, on `changes` of which it changes. `positions` counts those up to each row of x."""
 
     period: int
+    changes: int
     positions: np.ndarray
 
     @classmethod
@@ -34,7 +37,10 @@ class Loop:
         waveform = _fold(max(stretches, key=len), period)
         # After a break, the waveform goes on from any place.
         shifts = [_place(stretch[:period], waveform) for stretch in stretches]
-        return cls(period, (np.arange(len(x)) + np.repeat(shifts - edges[:-1], np.diff(edges))) % period)
+        places = (np.arange(len(x)) + np.repeat(shifts - edges[:-1], np.diff(edges))) % period
+        size = np.linalg.norm(waveform, axis=1)
+        so_far = np.cumsum(size > STILL * size.max())
+        return cls(period, int(so_far[-1]), np.maximum(so_far - 1, 0)[places])
 
 
 def _steps(x: np.ndarray) -> np.ndarray:

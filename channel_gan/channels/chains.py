@@ -1,4 +1,4 @@
-"""Links that chain an amplifier with filters or fading, and noise in bursts. x is complex, (n,), of unit power."""
+"""Chains of amplifiers, filters, fading and radios, and noise in bursts. x is complex, (n,), of unit power."""
 
 from dataclasses import dataclass
 
@@ -6,7 +6,7 @@ import numpy as np
 from scipy import signal
 
 from channel_gan.channels.qam import ComplexAwgn, NonlinearLink
-from channel_gan.channels.time_varying import DopplerFading
+from channel_gan.channels.time_varying import DopplerFading, PhaseNoise
 
 AMPLIFIER = NonlinearLink(snr_db=np.inf, phase_deviation=0.0)
 
@@ -32,6 +32,25 @@ class FadingAmplifier:
 
     def __call__(self, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return self.fading(AMPLIFIER(x, rng), rng)
+
+
+@dataclass(frozen=True)
+class SoftwareRadios:
+    """Two zero-IF radios with no shared oscillator. Each mixer has an `image` and a `leak`; the receiver, a `spur`."""
+
+    air: FilteredAmplifier = FilteredAmplifier(after=(0.9, 0, 0.3j, 0, 0, 0.1), snr_db=np.inf)
+    oscillators: PhaseNoise = PhaseNoise(0.003, snr_db=40.0)
+    image: complex = 0.03j
+    leak: float = 0.03
+    spur: float = 0.02
+    spur_frequency: float = 0.207
+
+    def __call__(self, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        y = self._mix(self.oscillators(self.air(self._mix(x), rng), rng))
+        return y + self.spur * np.exp(2j * np.pi * (self.spur_frequency * np.arange(len(x)) + rng.random()))
+
+    def _mix(self, x: np.ndarray) -> np.ndarray:
+        return x + self.image * x.conj() + self.leak
 
 
 @dataclass(frozen=True)

@@ -45,3 +45,28 @@ class PhaseNoise:
     def __call__(self, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         phase = rng.uniform(0, 2 * np.pi) + np.cumsum(self.step * rng.standard_normal(len(x)))
         return ComplexAwgn(self.snr_db)(x * np.exp(1j * phase), rng)
+
+
+@dataclass(frozen=True)
+class QuasiStaticFading:
+    """Rayleigh fading whose gain is drawn anew once every `block` rows."""
+
+    block: int = 200
+    snr_db: float = 25.0
+
+    def __call__(self, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        gains = rng.normal(size=(len(x) // self.block + 1, 2)) @ [1, 1j] / np.sqrt(2)
+        return ComplexAwgn(self.snr_db)(x * np.repeat(gains, self.block)[: len(x)], rng)
+
+
+@dataclass(frozen=True)
+class LogNormalFading:
+    """A gain of `spread_db` standard deviation and steady phase, as in scintillation. It has Clarke's spectrum."""
+
+    spread_db: float = 4.0
+    doppler: float = 0.002
+    snr_db: float = 25.0
+
+    def __call__(self, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        decibels = self.spread_db * np.sqrt(2) * jakes_gain(len(x), self.doppler, rng).real
+        return ComplexAwgn(self.snr_db)(x * 10 ** (decibels / 20), rng)

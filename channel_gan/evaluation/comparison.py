@@ -15,6 +15,7 @@ from channel_gan.evaluation.fading import DRAWS, compare_fading
 from channel_gan.evaluation.judge import discriminator_accuracy
 from channel_gan.evaluation.link_change import SETTLING_ROWS, LinkChange
 from channel_gan.evaluation.local_fit import track_fading
+from channel_gan.evaluation.loops import loop_notes
 from channel_gan.evaluation.outcome import Outcome, find_paths
 from channel_gan.evaluation.results import Evaluation, Outcomes, Quality, Scores, Training
 from channel_gan.evaluation.signals import as_columns, autocorrelation
@@ -22,7 +23,6 @@ from channel_gan.evaluation.split import MIN_TEST_ROWS, Block
 from channel_gan.evaluation.time_checks import SHORT_LAGS, WANDER
 from channel_gan.evaluation.validity import ValidRange
 from channel_gan.evaluation.verdict import run_checks, write_notes
-from channel_gan.pairs import MIN_PERIOD, MIN_ROWS, Pairs
 
 if TYPE_CHECKING:
     from channel_gan.model import ChannelModel
@@ -60,7 +60,8 @@ def evaluate(
         test, change = _matched(model, test)
         notes.append(f"The capture differed from the model by {change}. That was removed before judging.")
     if train is not None:
-        notes += _loop_notes(model, train)
+        with _quiet_about_range():
+            notes += loop_notes(model, train)
     columns = Block(as_columns(test.x), as_columns(test.y), test.breaks)
     baseline = _predict_with_baseline(columns, train, np.random.default_rng([seed, 1]))
     learned = _predict_with_model(model, test, seed)
@@ -135,19 +136,6 @@ def _matched(model: ChannelModel, test: Block) -> tuple[Block, LinkChange]:
         change = LinkChange.between(as_columns(model.mean(test.x)), y)
     margin = min(SETTLING_ROWS, len(test) // 8)
     return Block(test.x, change.undo(y).reshape(test.y.shape)).cut(margin, len(test) - margin), change
-
-
-def _loop_notes(model: ChannelModel, train: Block) -> list[str]:
-    """Where x is a loop, the test rows hold inputs that the model has seen; only those that `fit` held out are new."""
-    if len(train) < MIN_ROWS or not (pairs := Pairs.prepare(train.x, train.y, train.breaks)).period:
-        return []
-    note = f"x repeats every {pairs.period:,} rows, so the test rows hold inputs that the model was fitted on."
-    rows = pairs.rows(model.memory)[1][: train.most_test_rows]
-    if model.time_varying or pairs.period < MIN_PERIOD or not len(rows):
-        return [f"{note} They cannot show how it treats another waveform."]
-    with _quiet_about_range():
-        error = merit.nmse_db(as_columns(train.y[rows]), as_columns(model.mean(train.x)[rows]))
-    return [f"{note} On the tenth of the waveform that was held out, its NMSE is {error:.1f} dB."]
 
 
 def _quiet_about_range() -> warnings.catch_warnings:

@@ -13,7 +13,7 @@ from channel_gan.learning.memory import MAX_NONLINEAR_REACH, find_noise_reach
 from channel_gan.learning.noise import learn_mixing
 from channel_gan.learning.response import learn_response
 from channel_gan.learning.spectrum import learn_colour, match_power
-from channel_gan.learning.tones import learn_tones
+from channel_gan.learning.tones import STRONG, learn_tones, strong_tones
 from channel_gan.model import ChannelModel
 from channel_gan.pairs import Pairs
 from channel_gan.training.loop import Trainer
@@ -54,10 +54,15 @@ def learn_flow(
         return (yield from learn_mean(pairs))
 
     # Each slow effect that is found is taken out, and the response is learned again without it.
+    received = pairs
+    parts["tones"], pairs = (memory != 0 and strong_tones(received, trainer.rng)) or (None, received)
     static, residual, reach = yield from learn_static(pairs)
-    if memory != 0 and (humming := learn_tones(pairs, static, trainer.rng)):
-        parts["tones"], pairs = humming
+    parts["tones"], quiet = (memory != 0 and learn_tones(received, static, trainer.rng)) or (None, received)
+    change, pairs = quiet.y - pairs.y, quiet
+    if change.var() > STRONG * residual.var():
         static, residual, reach = yield from learn_static(pairs)
+    else:
+        residual = residual + change
     # Only what x cannot explain may count as a hidden state.
     search = find_drift(pairs, static, trainer.rng) if memory != 0 else None
     while search and (drifting := search.improve(static)):

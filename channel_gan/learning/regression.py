@@ -65,7 +65,8 @@ class NormalEquations:
 
 def most_unknowns(pairs: Pairs) -> int:
     """How many the pairs can settle. A loop's repeats average the noise away, but its inputs count only once."""
-    return min(len(pairs.x) // ROWS_PER_FEATURE, int(UNKNOWNS_PER_INPUT * (pairs.period or len(pairs.x))))
+    inputs = pairs.loop.period if pairs.loop else len(pairs.x)
+    return min(len(pairs.x) // ROWS_PER_FEATURE, int(UNKNOWNS_PER_INPUT * inputs))
 
 
 def ridge_for(residual_power: float) -> float:

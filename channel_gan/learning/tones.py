@@ -5,13 +5,17 @@ from scipy import ndimage, optimize
 
 from channel_gan.layers.tones import Tones
 from channel_gan.learning.drift import find_drift
+from channel_gan.learning.regression import SELECTION_ROWS, NormalEquations
 from channel_gan.lines import Stretches, prominence
-from channel_gan.pairs import Pairs
+from channel_gan.pairs import Pairs, thin
 
 MIN_ROWS = 2000
 SEARCH_ROWS = 1 << 18
 SEARCH_VALUES = 1 << 20
 MOST_TRIED = 16
+# Tones with this share of the residual's power would spoil the response.
+STRONG = 0.1
+# Lines are no tones if tracked gains leave less than this share of the noise with them left in.
 FADING_ROUNDS, SPOILT = 2, 0.8
 # Noise alone reaches this prominence in fewer than one bin in 10¹⁰.
 LINE = 60.0
@@ -20,6 +24,16 @@ CLEAR = 100.0
 LEAST_ROWS, LEAST_CYCLES = 1024, 8
 # A line whose amplitude varies by more than this share is narrow-band noise, which varies by 0.52.
 STEADY, TESTED_STRETCHES = 0.25, 16
+
+
+def strong_tones(pairs: Pairs, rng: np.random.Generator) -> tuple[Tones, Pairs] | None:
+    """A first look, before the response is known: a long filter on x can mimic a strong tone, even on held-out rows."""
+    rows = thin(pairs.rows()[0], SELECTION_ROWS)
+    weights = NormalEquations(pairs.x.__getitem__, pairs.y, rows).solve().astype(np.float32)
+    residual = pairs.y - pairs.x @ weights
+    if (found := _find_tones(pairs, residual, rng)) and found[1].var() > STRONG * residual.var():
+        return found[0], pairs.with_y(pairs.y - found[1], 0)
+    return None
 
 
 def learn_tones(pairs: Pairs, static: np.ndarray, rng: np.random.Generator) -> tuple[Tones, Pairs] | None:

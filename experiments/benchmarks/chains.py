@@ -1,4 +1,4 @@
-"""An amplifier among filters or ahead of fading, and bursts of noise: the flow beside a memory polynomial."""
+"""Links that chain amplifiers, filters, radios, fading and bursts: the flow beside a memory polynomial."""
 
 from collections.abc import Callable
 
@@ -17,16 +17,21 @@ def main(pairs: int, seed: int) -> None:
     import numpy as np
 
     import channel_gan
-    from channel_gan.channels import FadingAmplifier, FilteredAmplifier, GilbertElliott
+    from channel_gan import channels
     from channel_gan.evaluation import Block
 
     multipath, ripple = (0.8, 0, 0.4j, *[0] * 20, -0.3), (0.2j, 0.9, -0.3, 0.1 + 0.2j, 0.1)
+    looped = "The same, fitted on a loop of 500 rows"
     links: dict[str, Callable[..., np.ndarray]] = {
-        "Amplifier, then multipath": FilteredAmplifier(after=multipath),
-        "Filter, amplifier, multipath": FilteredAmplifier(ripple, multipath),
-        "Pulse shaping, amplifier, receive filter": FilteredAmplifier(oversampling=4),
-        "Amplifier, then Doppler fading": FadingAmplifier(),
-        "Gilbert-Elliott bursts": GilbertElliott(),
+        "Amplifier, then multipath": channels.FilteredAmplifier(after=multipath),
+        "Filter, amplifier, multipath": channels.FilteredAmplifier(ripple, multipath),
+        looped: channels.FilteredAmplifier(ripple, multipath),
+        "Pulse shaping, amplifier, receive filter": channels.FilteredAmplifier(oversampling=4),
+        "Amplifier, then Doppler fading": channels.FadingAmplifier(),
+        "Gilbert-Elliott bursts": channels.GilbertElliott(),
+        "Two software radios": channels.SoftwareRadios(),
+        "Block fading in time": channels.QuasiStaticFading(),
+        "Log-normal fading": channels.LogNormalFading(),
     }
     # A few Gaussian test inputs are sure to pass the extremes of the training set.
     warnings.filterwarnings("ignore", "x leaves the range")
@@ -34,6 +39,7 @@ def main(pairs: int, seed: int) -> None:
     for title, link in links.items():
         rng = np.random.default_rng(seed)
         x, test_x = rng.normal(size=(2, pairs, 2)) @ [1, 1j] / np.sqrt(2)
+        x = np.resize(x[:500], pairs) if title == looped else x
         y, test_y = link(x, rng), link(test_x, rng)
         model, seconds = timed(channel_gan.fit, x, y, seed=seed)
         result = channel_gan.evaluate(model, test_x, test_y, train=Block(x, y))

@@ -85,6 +85,19 @@ def test_wiener_phase_variance_grows_with_the_lag(rng):
     np.testing.assert_allclose(fading_statistics.phase_increment_variance(gain, [1, 100]), [1e-4, 1e-2], rtol=0.1)
 
 
+def test_quasi_static_and_log_normal_gains(rng):
+    blocks = channels.QuasiStaticFading(10, snr_db=np.inf)(np.ones(N, complex), rng).reshape(-1, 10)
+    assert np.ptp(np.abs(blocks), axis=1).max() == 0 and blocks[:, 0].var() == pytest.approx(1, rel=0.05)
+    gain = channels.LogNormalFading(4, doppler=0.1, snr_db=np.inf)(np.ones(N, complex), rng)
+    assert np.std(20 * np.log10(gain.real)) == pytest.approx(4, rel=0.03)
+
+
+def test_software_radios_give_only_leaks_and_a_spur_when_nothing_is_sent(rng):
+    radios = channels.SoftwareRadios()
+    spectrum = np.abs(np.fft.fft(radios(np.zeros(1000, complex), rng))) / 1000
+    assert spectrum[207] == pytest.approx(radios.spur, rel=0.1) and np.delete(spectrum, 207)[20:-20].max() < 0.003
+
+
 def test_conditional_distances_see_what_the_marginal_one_misses(rng):
     def truth(x):
         return x + 0.5 * rng.normal(size=x.shape)

@@ -18,7 +18,7 @@ def waveform(rows, rng, band=0.3):
 
 
 @settings(derandomize=True, deadline=None, max_examples=25)
-@given(st.integers(100, 5000), st.floats(2, 6), st.sampled_from([0.05, 0.9]), st.integers(0, 1000))
+@given(st.integers(110, 5000), st.floats(2, 6), st.sampled_from([0.05, 0.9]), st.integers(0, 1000))
 def test_no_place_in_a_loop_is_both_trained_on_and_held_out(period, repeats, band, seed):
     rng = np.random.default_rng(seed)
     # The second recording starts anywhere, and is weaker.
@@ -29,8 +29,8 @@ def test_no_place_in_a_loop_is_both_trained_on_and_held_out(period, repeats, ban
     x = waveform(period, rng, band)[places] * np.repeat([1, 0.8], lengths)
     pairs = Pairs.prepare(x, x, breaks=lengths[:1])
     train, held_out = (set(places[rows]) for rows in pairs.rows())
-    assert pairs.period == period and not train & held_out
-    assert len(held_out) == pytest.approx(period / 10, rel=0.1)
+    assert pairs.loop.period == period and not train & held_out
+    assert len(held_out) == pytest.approx(period / 10, rel=0.25)
 
 
 @pytest.mark.parametrize(
@@ -46,12 +46,19 @@ def test_no_place_in_a_loop_is_both_trained_on_and_held_out(period, repeats, ban
 )
 def test_other_inputs_are_no_loop(make):
     x = make(np.random.default_rng(0))
-    assert Pairs.prepare(x, x).period is None
+    assert Pairs.prepare(x, x).loop is None
 
 
 def test_a_short_list_of_symbols_is_trained_on_whole():
     x = np.tile(np.arange(16.0), 500)
     assert set(x[Pairs.prepare(x, x).rows()[0]]) == set(x)
+
+
+@pytest.mark.parametrize("burst", [1, 150])
+def test_a_looped_pulse_or_burst_is_both_trained_on_and_held_out(burst):
+    x = np.tile(np.r_[np.zeros(125), np.random.default_rng(0).normal(size=burst), np.zeros(875 - burst)], 31)
+    pairs = Pairs.prepare(x, x)
+    assert pairs.loop.period == 1000 and 0.03 < pairs.is_held_out[x != 0].mean() < 0.2
 
 
 def test_a_model_of_a_loop_holds_for_another_waveform_and_the_report_says_how_well():

@@ -68,6 +68,13 @@ def test_a_tone_is_found_beside_fading():
     assert find(x, y, rng)[0] == pytest.approx([0.7 / (2 * np.pi)], abs=1e-5)
 
 
+def test_a_strong_tone_in_the_band_of_x_is_not_taken_for_a_long_filter():
+    rng = np.random.default_rng(3)
+    x = signal.lfilter(signal.firwin(65, 0.2), 2**-1, gaussian(20_000, rng))
+    model = channel_gan.fit(x, x + 0.01 * gaussian(len(x), rng) + 5 * np.exp(0.3j * TIME[: len(x)]), epochs=1)
+    assert model.memory == 0 and np.std(model.mean(x) - x) < 0.005
+
+
 def test_a_model_draws_its_tone_at_a_new_phase_and_keeps_its_density():
     rng = np.random.default_rng(2)
     x = gaussian(2 * ROWS, rng)

@@ -1,0 +1,25 @@
+"""Where x is a loop, the test rows hold inputs that the model has seen. Only those that `fit` held out are new."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from channel_gan.evaluation.merit import nmse_db
+from channel_gan.evaluation.signals import as_columns
+from channel_gan.evaluation.split import Block
+from channel_gan.pairs import MIN_CHANGES, MIN_ROWS, Pairs
+
+if TYPE_CHECKING:
+    from channel_gan.model import ChannelModel
+
+
+def loop_notes(model: ChannelModel, train: Block) -> list[str]:
+    if len(train) < MIN_ROWS or not (pairs := Pairs.prepare(train.x, train.y, train.breaks)).loop:
+        return []
+    assert pairs.loop
+    note = f"x repeats every {pairs.loop.period:,} rows, so the test rows hold inputs that the model was fitted on."
+    rows = pairs.rows(model.memory)[1]
+    if model.time_varying or pairs.loop.changes < MIN_CHANGES or not len(rows):
+        return [f"{note} They cannot show how it treats another waveform."]
+    error = nmse_db(as_columns(train.y[rows]), as_columns(model.mean(train.x)[rows]))
+    return [f"{note} On the tenth of the waveform that was held out, its NMSE is {error:.1f} dB."]
