@@ -18,6 +18,7 @@ STEADY = 0.12
 # Relative to the mean amplitude: below the first, a gain has faded and its phase is lost; the second is the least.
 FADED, LEAST = 0.2, 0.03
 FRONT_END_ROUNDS = 3
+FAR = 0.2  # Radians.
 # In units of the RMS gain, or thirds of a share of the steps' power and of a correlation.
 GAUSSIAN_TOLERANCE = 0.04
 
@@ -56,15 +57,15 @@ class CommonGain:
         return np.maximum(np.abs(self.tracked.seen[:, 0]) / self.level, LEAST)
 
     @cached_property
-    def has_home(self) -> bool:
-        """Whether the phase stays near one value."""
+    def is_in_phase(self) -> bool:
+        """Whether the phase stays near one value throughout the capture."""
         return bool(abs(self.tracked.seen.mean()) > 0.9 * self.level)
 
     @cached_property
     def phase(self) -> np.ndarray:
         """On every row."""
         gain, mean, is_blind = self.tracked.seen[:, 0], self.tracked.seen.mean(), self.tracked.is_blind
-        if self.has_home:
+        if self.is_in_phase:
             return bridged(np.angle(mean) + np.angle(gain / mean).astype(float), is_blind)
         # The steady rate of turn is taken out first, or whole turns would be lost in a pause.
         shown = self.tracked.gains[:, 0].astype(complex) * ~is_blind
@@ -75,7 +76,8 @@ class CommonGain:
     def roams(self) -> bool:
         """Whether the phase goes all the way round, or far and so slowly that in a longer capture it would."""
         quarters = np.array([quarter.mean() for quarter in np.array_split(self.phase, 4)])
-        return not self.has_home and bool(np.ptp(self.phase) > 2 * np.pi or quarters.var() > self.phase.var() / 8)
+        is_slow = quarters.var() > self.phase.var() / 8
+        return bool(np.ptp(self.phase) > 2 * np.pi or (is_slow and self.phase.std() > FAR))
 
     @cached_property
     def power(self) -> float:
@@ -97,7 +99,7 @@ class CommonGain:
         gain = self.tracked.seen[:: max(1, self.tracked.spacing // 2), 0]
         if not np.iscomplexobj(gain):
             return bool(np.mean(gain * gain.mean() < 0) < 0.01) and not is_gaussian(gain, rng)
-        keeps_its_phase = self.has_home or bool(np.mean(self.size < FADED) < 0.01)
+        keeps_its_phase = self.is_in_phase or bool(np.mean(self.size < FADED) < 0.01)
         return self.is_steady or (keeps_its_phase and not is_gaussian(gain, rng))
 
     def describe(self, hold: int) -> tuple[np.ndarray, dict, np.ndarray]:

@@ -12,6 +12,7 @@ FIRST_REACH = 8
 MAX_NONLINEAR_REACH = 12
 HINGES = 32
 ECHO_SEARCH_ROWS = 1 << 16
+MAX_CLEARED_WIDTH = 4
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,12 @@ def _farthest_echo(pairs: Pairs) -> int:
     """The longest lag at which x and y are plainly correlated. It only proposes; held-out rows decide."""
     rows = min(len(pairs.x), ECHO_SEARCH_ROWS // max(1, pairs.x.shape[1] * pairs.y.shape[1] // 64))
     x, y = (np.where(pairs.is_held_out[:rows, None], 0, table[:rows]) for table in (pairs.x, pairs.y))
-    y = y - x @ np.linalg.lstsq(x, y)[0]
+    # Near paths blur a far one, most of all where x has few distinct rows, so they are taken out first.
+    reach = FIRST_REACH if x.shape[1] <= MAX_CLEARED_WIDTH else 0
+    near = windows_of(pairs.padded_x(reach))
+    design = design_of((lambda rows, reach: near(rows + reach, reach), reach))
+    train = np.flatnonzero(~pairs.is_held_out[:rows])
+    y[train] -= predict(design, NormalEquations(design, y, train).solve(ridge=1e-7), train)
     size = fft.next_fast_len(rows + MAX_MEMORY)
     x_spectrum, y_spectrum = fft.rfft(x.T, size), fft.rfft(y.T, size)
     lags = np.arange(-min(MAX_MEMORY, rows // 4), min(MAX_MEMORY, rows // 4) + 1)

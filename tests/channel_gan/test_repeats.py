@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from scipy import signal
 
 import channel_gan
+from channel_gan.learning.memory import find_memory
 from channel_gan.pairs import Pairs
 
 
@@ -59,6 +60,14 @@ def test_a_looped_pulse_or_burst_is_both_trained_on_and_held_out(burst):
     x = np.tile(np.r_[np.zeros(125), np.random.default_rng(0).normal(size=burst), np.zeros(875 - burst)], 31)
     pairs = Pairs.prepare(x, x)
     assert pairs.loop.period == 1000 and 0.03 < pairs.is_held_out[x != 0].mean() < 0.2
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_faint_echo_is_found_from_a_short_loop(seed):
+    rng = np.random.default_rng(seed)
+    x = np.tile(rng.normal(size=500), 40)
+    y = np.roll(x, 1) + 0.5 * np.roll(x, 3) + 0.05 * np.roll(x, 30) + 0.01 * rng.normal(size=len(x))
+    assert 30 <= find_memory(Pairs.prepare(x, y), None).linear <= 48
 
 
 def test_a_model_of_a_loop_holds_for_another_waveform_and_the_report_says_how_well():
