@@ -69,6 +69,13 @@ class ChannelModel(keras.Model):
         """Whether the model has a hidden state that changes slowly, such as Doppler fading or phase noise."""
         return self.generator.drift is not None
 
+    def at_rest(self) -> ChannelModel:
+        """The channel with its hidden state held still: a common gain at its resting value, and fading paths silent."""
+        if not (isinstance(self.generator, FlowGenerator) and self.time_varying):
+            return self
+        layouts = self.x_layout, self.y_layout
+        return ChannelModel(self.method, self.generator.at_rest(), *layouts, self.input_range, self.record)
+
     def call(self, x: Tensor, seed: int | None = None) -> Tensor:
         """One draw of y, with fresh noise unless `seed` is given."""
         return self.generate(x, self.epsilon(x, seed=seed))

@@ -30,9 +30,13 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Prediction:
-    """A model's answer for the test rows: its mean and a draw, `(n, d)`, and the log density of each measured row."""
+    """A model's answer for the test rows: its mean and a draw, `(n, d)`, and the log density of each measured row.
+
+    `signal` is the mean with any hidden state at rest. Unlike the mean, it outlasts a phase that goes round.
+    """
 
     mean: np.ndarray
+    signal: np.ndarray
     draw: np.ndarray
     log_prob: np.ndarray | None
     memory: int
@@ -72,7 +76,8 @@ def evaluate(
 
     def assess(prediction: Prediction) -> tuple[Outcome, Outcome, Scores]:
         mean, log_prob = prediction.mean[rows], prediction.log_prob
-        sides = [Outcome(x, mean, received - mean) for received in (y, prediction.draw[rows])]
+        signal = prediction.signal[rows]
+        sides = [Outcome(x, signal, received - signal) for received in (y, prediction.draw[rows])]
         measured, drawn = track_fading(sides, paths) if paths else sides
         measured_colour, drawn_colour = (autocorrelation(side.residual, SHORT_LAGS) for side in (measured, drawn))
         scores = Scores(
@@ -90,7 +95,7 @@ def evaluate(
     fading = None
     if model.time_varying or any(check.name == WANDER and not check.passed for check in checks):
         draws = (_draw(model, test.x, seed + 1 + index)[rows] for index in range(DRAWS))
-        fading, fading_checks = compare_fading(x, y, learned.mean[rows], draws, paths or find_paths(x, y))
+        fading, fading_checks = compare_fading(x, y, learned.signal[rows], draws, paths or find_paths(x, y))
         checks = [*fading_checks, *checks] if model.time_varying else checks
     record = model.record
     return Evaluation(
@@ -153,9 +158,10 @@ def _predict_with_model(model: ChannelModel, test: Block, seed: int) -> Predicti
         has_density = model.method == "flow" and not model.time_varying
         log_prob = np.asarray(model.log_prob(test.x, test.y), float) if has_density else None
         mean, draw = as_columns(model.mean(test.x)), _draw(model, test.x, seed)
+        signal = as_columns(model.at_rest().mean(test.x)) if model.time_varying else mean
     if not (np.isfinite(mean).all() and np.isfinite(draw).all()):
         raise ValueError("The model gives NaN or infinite values for this x. Check that x is in the units it knows.")
-    return Prediction(mean, draw, log_prob, model.memory)
+    return Prediction(mean, signal, draw, log_prob, model.memory)
 
 
 def _predict_with_baseline(test: Block, train: Block | None, rng: np.random.Generator) -> Prediction:
@@ -172,7 +178,7 @@ def _predict_with_baseline(test: Block, train: Block | None, rng: np.random.Gene
         noise[rows] = baseline.draw_noise(len(mean[rows]), rng)
         log_prob[rows] = baseline.noise_log_prob(test.y[rows] - mean[rows])
         memory = max(memory, baseline.terms.memory)
-    return Prediction(mean, mean + noise, log_prob, memory)
+    return Prediction(mean, mean, mean + noise, log_prob, memory)
 
 
 def _rows_with_context(test: Block, memory: int) -> np.ndarray:

@@ -74,6 +74,13 @@ class FlowGenerator(Part):
         y = self.receiver(y) if self.receiver else y
         return self.tones(y, states[-1]) if self.tones else y
 
+    def at_rest(self) -> "FlowGenerator":
+        """The same layers without the drift."""
+        settings: dict[str, Any] = self._settings() | {"drift": None}
+        generator = FlowGenerator(**settings)
+        generator.mixing.assign(self.mixing)
+        return generator
+
     def oscillators(self) -> list[Oscillators]:
         return [part for part in (self.drift, self.tones) if part]
 

@@ -132,6 +132,11 @@ def test_an_amplifier_with_multipath_under_phase_noise_is_learned_down_to_the_no
     model = channel_gan.fit(x, steady * wiener_phase(len(x), rng, 0.002) + 0.01 * gaussian(len(x), rng), epochs=1)
     # The phase does not show in the amplitude, where the noise has a deviation of 0.007.
     assert np.std(np.abs(model.sample(x, seed=0)) - np.abs(steady)) < 0.011
+    still = model.at_rest()
+    assert model.time_varying and not still.time_varying and still.at_rest() is still
+    mean = still.mean(x)
+    assert np.std(mean * np.sign(np.vdot(mean, steady)) - steady) < 0.005
+    assert np.std(still.sample(x, seed=0) - mean) == pytest.approx(0.01, rel=0.2)
 
 
 def test_compression_of_an_oversampled_signal_is_not_taken_for_a_wandering_gain(rng):

@@ -31,6 +31,7 @@ def stand_in():
             ),
             sample=lambda x, seed: channel(x, np.random.default_rng([seed, 99])),
             mean=mean,
+            at_rest=lambda: SimpleNamespace(mean=mean),
             log_prob=log_prob,
         )
 
