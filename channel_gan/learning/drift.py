@@ -72,6 +72,10 @@ class DriftSearch:
         return None
 
     @property
+    def paths(self) -> int:
+        return self.first_paths.modes.shape[2]
+
+    @property
     def residual(self) -> np.ndarray:
         """What the first paths leave of y, in real columns."""
         return real_columns(self.first_paths.tracked.noise)

@@ -15,8 +15,7 @@ SEARCH_VALUES = 1 << 20
 MOST_TRIED = 16
 # Tones with this share of the residual's power would spoil the response.
 STRONG = 0.1
-# Lines are no tones if tracked gains leave less than this share of the noise with them left in.
-FADING_ROUNDS, SPOILT = 2, 0.8
+FADING_ROUNDS, AS_GOOD = 2, 1.03
 # Noise alone reaches this prominence in fewer than one bin in 10¹⁰.
 LINE = 60.0
 # A phase is measured on enough rows to give this prominence, and on at least so many rows and cycles.
@@ -45,8 +44,9 @@ def learn_tones(pairs: Pairs, static: np.ndarray, rng: np.random.Generator) -> t
             break
         found = _find_tones(pairs, fading.residual + found[1], rng)
     else:
-        # A gain also makes lines out of any that x has. Taking those out only spoils its track.
-        if (whole := find_drift(pairs, static, rng)) and whole.residual.var() < SPOILT * fading.residual.var():
+        # A gain also makes lines out of any that x has. Then fading alone does as well, with no more paths.
+        alone = find_drift(pairs, static, rng)
+        if alone and alone.paths <= fading.paths and alone.residual.var() < AS_GOOD * fading.residual.var():
             return None
     return (found[0], pairs.with_y(pairs.y - found[1], 0)) if found else None
 
