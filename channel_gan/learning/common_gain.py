@@ -138,7 +138,8 @@ def _with_compression(reference: np.ndarray, tracked: Track) -> np.ndarray | Non
     size = np.abs(reference) / np.sqrt(np.mean(np.abs(reference) ** 2))
     terms = [reference * size**order for order in (1, 2)]
     tracks = [fit_splines(reference[..., None], term, tracked.spacing).gains[:, 0].real for term in terms]
-    gain = tracked.seen[:: tracked.spacing, 0]
+    # An outage that was filled with zeros leaves a gain of none.
+    gain = tracked.seen[:: tracked.spacing, 0] + 1e-6 * np.abs(tracked.seen).mean()
     changes = np.diff(np.column_stack(tracks)[~tracked.is_blind][:: tracked.spacing], axis=0)
     target = np.log(np.abs(gain[1:] / gain[:-1])) + 1j * np.angle(gain[1:] / gain[:-1])
     weights = np.linalg.solve(changes.T @ changes + 1e-4 * len(changes) * np.eye(2), changes.T @ target)
