@@ -5,7 +5,7 @@ from scipy import ndimage, optimize
 
 from channel_gan.layers.tones import Tones
 from channel_gan.learning.drift import find_drift
-from channel_gan.learning.regression import SELECTION_ROWS, NormalEquations
+from channel_gan.learning.regression import SELECTION_ROWS, NormalEquations, design_of, predict, windows_of
 from channel_gan.lines import Stretches, prominence
 from channel_gan.pairs import Pairs, thin
 
@@ -27,9 +27,9 @@ STEADY, TESTED_STRETCHES = 0.25, 16
 
 def strong_tones(pairs: Pairs, rng: np.random.Generator) -> tuple[Tones, Pairs] | None:
     """A first look, before the response is known: a long filter on x can mimic a strong tone, even on held-out rows."""
-    rows = thin(pairs.rows()[0], SELECTION_ROWS)
-    weights = NormalEquations(pairs.x.__getitem__, pairs.y, rows).solve().astype(np.float32)
-    residual = pairs.y - pairs.x @ weights
+    design = design_of((windows_of(pairs.x), 0))
+    weights = NormalEquations(design, pairs.y, thin(pairs.rows()[0], SELECTION_ROWS)).solve()
+    residual = pairs.y - predict(design, weights, np.arange(len(pairs.y))).astype(np.float32)
     if (found := _find_tones(pairs, residual, rng)) and found[1].var() > STRONG * residual.var():
         return found[0], pairs.with_y(pairs.y - found[1], 0)
     return None

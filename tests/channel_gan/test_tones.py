@@ -6,7 +6,7 @@ from scipy import signal
 
 import channel_gan
 from channel_gan.channels.time_varying import jakes_gain
-from channel_gan.learning.tones import learn_tones
+from channel_gan.learning.tones import learn_tones, strong_tones
 from channel_gan.pairs import Pairs
 
 ROWS = 40_000
@@ -73,6 +73,15 @@ def test_a_strong_tone_in_the_band_of_x_is_not_taken_for_a_long_filter():
     x = signal.lfilter(signal.firwin(65, 0.2), 2**-1, gaussian(20_000, rng))
     model = channel_gan.fit(x, x + 0.01 * gaussian(len(x), rng) + 5 * np.exp(0.3j * TIME[: len(x)]), epochs=1)
     assert model.memory == 0 and np.std(model.mean(x) - x) < 0.005
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_tone_is_found_when_the_columns_of_x_depend_on_each_other(seed):
+    rng = np.random.default_rng(seed)
+    one_hot = np.eye(4)[rng.integers(4, size=5000)]
+    y = one_hot @ [-3, -1, 1, 3] + 0.1 * rng.normal(size=5000) + np.cos(0.7 * TIME[:5000])
+    tones, _ = strong_tones(Pairs.prepare(one_hot, y), rng)
+    assert tones.frequencies.numpy() == pytest.approx([0.7 / (2 * np.pi)], abs=1e-5)
 
 
 def test_a_model_draws_its_tone_at_a_new_phase_and_keeps_its_density():
