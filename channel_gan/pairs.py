@@ -22,8 +22,7 @@ HELD_OUT_SHARE = 0.1
 # Several blocks, so that a sweep of power or SNR is held out along its whole length.
 MAX_HELD_OUT_BLOCKS = 20
 MIN_BLOCK_ROWS = 100
-# Of a loop, the same places are held out in every repeat. A simpler one may be a pulse, or a list of symbols.
-MIN_CHANGES, MIN_LOOP_BLOCK_ROWS = 100, 25
+MIN_LOOP_BLOCK_ROWS = 25
 EXCERPT_STRETCHES = 8
 
 
@@ -50,7 +49,7 @@ class Pairs:
         _check_sizes(x, y)
         edges = _edges(len(x), breaks)
         loop = Loop.find(real_columns(x), edges)
-        if loop and loop.changes >= MIN_CHANGES:
+        if loop and loop.can_spare_rows:
             is_held_out = _held_out_blocks(loop.changes, MIN_LOOP_BLOCK_ROWS)[loop.positions]
         else:
             is_held_out = _held_out_blocks(len(x), MIN_BLOCK_ROWS)

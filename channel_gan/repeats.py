@@ -15,6 +15,8 @@ LEAST_OVERLAP, LASTING = 200, 4096
 UNLIKE, ALIKE = 0.3, 0.8
 # A step below this share of the largest is a pause.
 STILL = 0.003
+# A loop that changes on fewer rows may be a pulse, or a list of symbols that all matter.
+MIN_CHANGES = 100
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,11 @@ class Loop:
     period: int
     changes: int
     positions: np.ndarray
+
+    @property
+    def can_spare_rows(self) -> bool:
+        """Whether the same places can be held out in every repeat."""
+        return self.changes >= MIN_CHANGES
 
     @classmethod
     def find(cls, x: np.ndarray, edges: np.ndarray) -> Loop | None:

@@ -7,19 +7,19 @@ from typing import TYPE_CHECKING
 from channel_gan.evaluation.merit import nmse_db
 from channel_gan.evaluation.signals import as_columns
 from channel_gan.evaluation.split import Block
-from channel_gan.pairs import MIN_CHANGES, MIN_ROWS, Pairs
+from channel_gan.pairs import MIN_ROWS, Pairs
 
 if TYPE_CHECKING:
     from channel_gan.model import ChannelModel
 
 
 def loop_notes(model: ChannelModel, train: Block) -> list[str]:
-    if len(train) < MIN_ROWS or not (pairs := Pairs.prepare(train.x, train.y, train.breaks)).loop:
+    pairs = Pairs.prepare(train.x, train.y, train.breaks) if len(train) >= MIN_ROWS else None
+    if not (pairs and pairs.loop):
         return []
-    assert pairs.loop
     note = f"x repeats every {pairs.loop.period:,} rows, so the test rows hold inputs that the model was fitted on."
     rows = pairs.rows(model.memory)[1]
-    if model.time_varying or pairs.loop.changes < MIN_CHANGES or not len(rows):
+    if model.time_varying or not pairs.loop.can_spare_rows or not len(rows):
         return [f"{note} They cannot show how it treats another waveform."]
     error = nmse_db(as_columns(train.y[rows]), as_columns(model.mean(train.x)[rows]))
     return [f"{note} On the tenth of the waveform that was held out, its NMSE is {error:.1f} dB."]

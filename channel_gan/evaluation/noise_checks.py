@@ -130,9 +130,10 @@ def _unit_spread(values: np.ndarray, like: np.ndarray | None = None) -> np.ndarr
     # The mean absolute value is steadier than the standard deviation under heavy tails.
     like = values if like is None else like
     centre = like.mean(axis=0)
+    centred = values - centre
     # Rows that are nearly all alike, as in an outage filled with zeros, must not overflow.
-    least = 1e-30 * np.abs(values - centre).max(axis=0).astype(float) + TINY
-    return ((values - centre) / (np.abs(like - centre).mean(axis=0) + least)).astype(np.float32)
+    least = 1e-30 * np.abs(centred).max(axis=0).astype(float) + TINY
+    return (centred / (np.abs(like - centre).mean(axis=0) + least)).astype(np.float32)
 
 
 def _bulk_spread(values: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -58,6 +58,7 @@ class DriftSearch:
     rng: np.random.Generator
     common: CommonGain | None = None
     rounds: int = 0
+    at_rest: np.ndarray = field(init=False)  # The y that `improve` last gave.
 
     @classmethod
     def start(cls, pairs: Pairs, static: np.ndarray, is_complex: bool, rng: np.random.Generator) -> DriftSearch | None:

@@ -36,7 +36,7 @@ class FrontEnd:
         """
         terms = [signal.conj() * np.iscomplexobj(signal), np.ones_like(signal), *rivals]
         rows = thin(np.arange(len(signal)), FITTED_ROWS)
-        design = np.stack([np.broadcast_to(term, signal.shape)[rows].T for term in terms], axis=2)
+        design = np.stack([term[rows].T for term in terms], axis=2)
         target = residual[rows].T[..., None]
         weights = np.linalg.pinv(design, rcond=1e-3) @ target
         if np.var(target - design @ weights) > MOST_LEFT * np.mean(np.abs(target) ** 2):
