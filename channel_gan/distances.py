@@ -6,7 +6,7 @@ import numpy as np
 from scipy import stats
 from scipy.cluster.vq import vq
 
-Draw = Callable[[np.ndarray], np.ndarray]
+type Draw = Callable[[np.ndarray], np.ndarray]
 
 
 def ks_distance(draws: np.ndarray, cdf: Callable[[np.ndarray], np.ndarray]) -> float:

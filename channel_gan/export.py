@@ -1,7 +1,5 @@
 """Write a channel model for other runtimes. An export is run and compared with the Keras model before it is kept."""
 
-from __future__ import annotations
-
 import tempfile
 from collections.abc import Callable
 from os import PathLike
@@ -19,7 +17,7 @@ TOLERANCE = 1e-4  # Of each output column's standard deviation.
 ONNX_OPSET = 18
 CHECKED_SHAPES = ((2, 257), (1, 1031), (3, 1))  # (batch, n): a length fixed by mistake cannot pass them all.
 
-Generate = Callable[[np.ndarray, np.ndarray], np.ndarray]
+type Generate = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 def export_onnx(model: ChannelModel, path: str | PathLike[str]) -> float:

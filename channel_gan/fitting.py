@@ -1,7 +1,5 @@
 """The front door: pairs in, a model out."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from numbers import Integral
 from typing import TYPE_CHECKING, Any

@@ -1,7 +1,5 @@
 """The inputs that a capture covered, and so the inputs for which its model holds."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """How a user's array maps to the real, standardised columns that networks see."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any

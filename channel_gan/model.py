@@ -1,7 +1,5 @@
 """The learned channel."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import asdict

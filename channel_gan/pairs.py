@@ -1,7 +1,5 @@
 """Checked, standardised (x, y) pairs, split into training and held-out blocks."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property

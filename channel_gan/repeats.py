@@ -1,7 +1,5 @@
 """Finds a waveform that the transmitter played in a loop. Its repeats are not new inputs, so they cannot test a fit."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from itertools import pairwise
 

@@ -1,7 +1,5 @@
 """An autoencoder's latents as complex symbols, two latents to a symbol, over a channel whose rows are (I, Q, SNR)."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 

@@ -1,7 +1,5 @@
 """The post's experiment, for any scalar channel: BPSK in, each method fitted, measured and drawn."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import TYPE_CHECKING
 

@@ -1,7 +1,5 @@
 """`channel_gan.fit` as every command runs it: on the devices present, with a progress bar."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 

@@ -5,11 +5,14 @@ from typing import Any
 
 import click
 
+from experiments.devices import start_tensorflow
+
 
 class Command(click.Command):
     """Use as `@click.command(cls=Command)`. The libraries raise ValueError for bad input."""
 
     def invoke(self, ctx: click.Context) -> Any:
+        start_tensorflow()
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: click.echo(f"Warning: {message}", err=True)
             try:

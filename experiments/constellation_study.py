@@ -1,7 +1,5 @@
 """The reviewed paper's experiment, for any complex channel: a constellation in, each method fitted and drawn."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any

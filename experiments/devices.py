@@ -1,14 +1,27 @@
-"""The choice of `tf.distribute` strategy."""
-
-from __future__ import annotations
+"""Starting TensorFlow, and the choice of `tf.distribute` strategy."""
 
 import functools
 import json
 import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     import tensorflow as tf
+
+
+@functools.cache
+def start_tensorflow() -> None:
+    """Import it without its notices. Call it before anything else imports TensorFlow."""
+    with _stderr_only_on_failure():
+        import tensorflow as tf
+
+        tf.config.list_physical_devices()  # The search for GPUs has notices of its own.
+    # TensorFloat-32 keeps 10 bits, too few for an amplifier's error or an export's check.
+    tf.config.experimental.enable_tensor_float_32_execution(False)
 
 
 @functools.cache
@@ -34,3 +47,19 @@ def is_chief() -> bool:
 
 def _cluster_config() -> dict:
     return json.loads(os.environ.get("TF_CONFIG") or "{}")
+
+
+@contextmanager
+def _stderr_only_on_failure() -> Iterator[None]:
+    """TensorFlow's C++ code writes its notices to the descriptor itself, whatever the log level."""
+    with tempfile.TemporaryFile() as held, os.fdopen(os.dup(2), "wb") as terminal:
+        sys.stderr.flush()
+        os.dup2(held.fileno(), 2)
+        try:
+            yield
+        except Exception:
+            held.seek(0)
+            terminal.write(held.read())
+            raise
+        finally:
+            os.dup2(terminal.fileno(), 2)

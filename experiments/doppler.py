@@ -1,7 +1,5 @@
 """Channels that change over time: Doppler fading and phase noise, each learned from one capture of QPSK at 20 dB."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import click

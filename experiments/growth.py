@@ -1,7 +1,5 @@
 """The figures of arXiv 2104.02651: train, score along the way, reconstruct, interpolate and sample."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 from pathlib import Path

@@ -1,7 +1,5 @@
 """A training run in a folder: resuming, checkpoints, the progress bar and Ctrl-C."""
 
-from __future__ import annotations
-
 import dataclasses
 import signal
 from collections.abc import Callable, Iterator, Sequence

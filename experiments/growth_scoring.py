@@ -1,7 +1,5 @@
 """Scoring a model beside PCA, for `growth-ae evaluate` and the growth experiment."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Two of the paper's open questions, on the tuned preset: the noise radius, and whether growth beats plain blocks."""
 
-from __future__ import annotations
-
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any

@@ -1,7 +1,5 @@
 """Send images over Rayleigh fading as analogue symbols, and fine-tune the autoencoder through a learned channel."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import TYPE_CHECKING
 

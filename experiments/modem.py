@@ -1,7 +1,5 @@
 """Train a modem through a learned channel, and count its errors beside square QAM's."""
 
-from __future__ import annotations
-
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any

@@ -1,7 +1,5 @@
 """The post's open questions: does its GAN gain from a uniform sampling layer, or from a wider one?"""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from itertools import product
 from pathlib import Path
@@ -19,7 +17,7 @@ PAIRS, DRAWS = 100_000, 100_000
 WIDTHS = (1, 4, 16, 64)
 NOISES = ("gaussian", "uniform")
 # KS distances, one for each seed: results[channel]["flow"], ["floor"] or ["gaussian 16"] and the like.
-Results = dict[str, dict[str, list[float]]]
+type Results = dict[str, dict[str, list[float]]]
 
 
 def sweep(widths: tuple[int, ...], seeds: int, epochs: int | None) -> Results:

@@ -1,7 +1,5 @@
 """What the channel experiments share: their options, the fits, and the run folder."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager

@@ -42,7 +42,7 @@ def test_a_keras_model_trains_through_the_frozen_channel(model):
     names = run("export.md", "link.fit")
     losses = names["history"].history["loss"]
     assert losses[-1] < losses[0] / 2
-    assert all(map(np.array_equal, names["channel"].get_weights(), model.get_weights()))
+    assert all(map(np.array_equal, names["channel"].get_weights(), model.get_weights(), strict=True))
 
 
 @pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="PyTorch is not installed")

@@ -48,7 +48,7 @@ def looks_swapped(x: np.ndarray, y: np.ndarray) -> bool:
         for values in (x, y)
     )
     is_few = 2 <= len(received) <= min(received.sum() / 8, 1024 if np.iscomplexobj(y) else 16)
-    return is_few and len(sent) > 8 * len(received) and np.exp(stats.entropy(received)) > 0.85 * len(received)
+    return bool(is_few and len(sent) > 8 * len(received) and np.exp(stats.entropy(received)) > 0.85 * len(received))
 
 
 def rows_are_dependent(x: np.ndarray, y: np.ndarray) -> bool:

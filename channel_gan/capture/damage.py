@@ -10,7 +10,7 @@ def reading_as(path: Path, format_name: str) -> Iterator[None]:
     """Wrap a library's call. On damaged files they raise almost anything, from IndexError to zlib.error."""
     try:
         yield
-    except (PermissionError, MemoryError):
+    except PermissionError, MemoryError:
         raise
     except Exception as error:
         cause = (str(error).strip().splitlines() or [type(error).__name__])[0].rstrip(".")

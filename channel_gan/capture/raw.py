@@ -106,4 +106,4 @@ def _wraps_around(values: np.ndarray) -> bool:
     """Whether 8-bit values gather just inside both rails, with a hole where zero should be."""
     size = np.abs(values.astype(float))
     near_rails = np.mean((size > 119) & (size < 127))
-    return len(np.unique(values)) > 4 and near_rails > max(0.03, 3 * np.mean(size < 8)) and np.median(size) > 85
+    return bool(len(np.unique(values)) > 4 and near_rails > max(0.03, 3 * np.mean(size < 8)) and np.median(size) > 85)

@@ -33,7 +33,7 @@ class Signal:
             )
 
     @classmethod
-    def from_array(cls, values: ArrayLike, name: str, sample_rate: float | None = None) -> "Signal":
+    def from_array(cls, values: ArrayLike, name: str, sample_rate: float | None = None) -> Signal:
         """Wrap an (n,) or (n, d) array without copying it."""
         array = np.asarray(values)
         if array.dtype.kind not in "biufc" or array.ndim not in (1, 2):

@@ -59,7 +59,7 @@ def read_text(path: Path) -> Table:
     )
 
 
-def _load(path: Path, layout: Layout) -> "pd.DataFrame":
+def _load(path: Path, layout: Layout) -> pd.DataFrame:
     """Every line from the first sample on, indexed by its line number."""
     import pandas as pd
 
@@ -95,7 +95,7 @@ def _load(path: Path, layout: Layout) -> "pd.DataFrame":
     return frame
 
 
-def _without_remarks(frame: "pd.DataFrame") -> "pd.DataFrame":
+def _without_remarks(frame: pd.DataFrame) -> pd.DataFrame:
     """Drop blank rows, comment rows and the rows at the end that hold no number."""
     frame = frame.dropna(how="all")
     if frame[0].dtype.kind == "O":
@@ -107,7 +107,7 @@ def _without_remarks(frame: "pd.DataFrame") -> "pd.DataFrame":
     return frame.iloc[:end]
 
 
-def _numbers(path: Path, column: "pd.Series", layout: Layout) -> np.ndarray:
+def _numbers(path: Path, column: pd.Series, layout: Layout) -> np.ndarray:
     """One column as float64, or complex128 if any cell is a complex literal."""
     if column.dtype.kind in "iuf" and not column.hasnans:
         return column.to_numpy(float)

@@ -35,7 +35,7 @@ class Terms:
     real_output: bool
 
     @classmethod
-    def for_block(cls, block: Block, memory: int, nonlinear_memory: int = 0, order: int = ORDER) -> "Terms":
+    def for_block(cls, block: Block, memory: int, nonlinear_memory: int = 0, order: int = ORDER) -> Terms:
         # A radio's nonlinearity is centred on zero. Only a column far from zero, such as a temperature, is moved.
         average = block.x.mean(axis=0)
         centre = np.where(np.abs(average) > block.x.std(axis=0), average, 0)

@@ -1,7 +1,5 @@
 """Run a model and the baseline on the test rows, and compare each with what was measured."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass

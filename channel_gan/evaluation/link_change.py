@@ -23,7 +23,7 @@ class LinkChange:
     delay: float
 
     @classmethod
-    def between(cls, mean: np.ndarray, y: np.ndarray) -> "LinkChange":
+    def between(cls, mean: np.ndarray, y: np.ndarray) -> LinkChange:
         model_centre, centre = mean.mean(axis=0), y.mean(axis=0)
         mean, y = mean - model_centre, y - centre
         length = fft.next_fast_len(len(y))

@@ -1,7 +1,5 @@
 """Where x is a loop, the test rows hold inputs that the model has seen. Only those that `fit` held out are new."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
 from channel_gan.evaluation.merit import nmse_db

@@ -25,11 +25,11 @@ class Block:
     def __len__(self) -> int:
         return len(self.x)
 
-    def cut(self, start: int, stop: int) -> "Block":
+    def cut(self, start: int, stop: int) -> Block:
         breaks = tuple(int(row - start) for row in self.breaks if start < row < stop)
         return Block(self.x[start:stop], self.y[start:stop], breaks)
 
-    def longest_stretch(self) -> "Block":
+    def longest_stretch(self) -> Block:
         edges = [0, *sorted(self.breaks), len(self)]
         longest = int(np.argmax(np.diff(edges)))
         return self.cut(edges[longest], edges[longest + 1])

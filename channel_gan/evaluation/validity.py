@@ -1,7 +1,5 @@
 """The inputs for which a model can be trusted, and how many of the test rows lie beyond them."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 

@@ -74,7 +74,7 @@ class FlowGenerator(Part):
         y = self.receiver(y) if self.receiver else y
         return self.tones(y, states[-1]) if self.tones else y
 
-    def at_rest(self) -> "FlowGenerator":
+    def at_rest(self) -> FlowGenerator:
         """The same layers without the drift."""
         settings: dict[str, Any] = self._settings() | {"drift": None}
         generator = FlowGenerator(**settings)

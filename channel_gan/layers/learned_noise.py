@@ -29,7 +29,7 @@ class LearnedNoise(Part):
         parents: Sequence[Sequence[int]],
         hidden: int,
         bins: int,
-        twin: "LearnedNoise | None" = None,
+        twin: LearnedNoise | None = None,
         **kwargs: Any,
     ) -> None:
         settings = {"conditions": conditions, "parents": np.array(parents).tolist(), "hidden": hidden, "bins": bins}
@@ -58,7 +58,7 @@ class LearnedNoise(Part):
             order += [self.conditions + net for net in nets]
         return pick(known, np.argsort(order)[self.conditions :])
 
-    def with_parents(self, parents: np.ndarray) -> "LearnedNoise":
+    def with_parents(self, parents: np.ndarray) -> LearnedNoise:
         """The same networks, and the same variables, with some parents replaced by NO_PARENT."""
         return LearnedNoise(**{**self._settings(), "parents": parents.tolist()}, twin=self)
 

@@ -59,7 +59,7 @@ class MeanResponse(Part):
             )
             self.polynomial = self.add_weight(shape=shape, initializer="zeros", name="polynomial")
 
-    def with_parts(self, **parts: Distortion | Cascade | None) -> "MeanResponse":
+    def with_parts(self, **parts: Distortion | Cascade | None) -> MeanResponse:
         """A copy of the filter and polynomial, with these parts added."""
         whole = MeanResponse(**{**self._settings(), **parts})
         whole.set_weights(self.get_weights() + whole.get_weights()[len(self.weights) :])

@@ -5,7 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
-Tensor = Any
+type Tensor = Any
 register = keras.saving.register_keras_serializable("channel_gan")
 
 

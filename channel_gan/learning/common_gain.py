@@ -1,7 +1,5 @@
 """One gain that multiplies all of y, described by its amplitude and its phase. Arrays are real or complex."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property, partial
 

@@ -1,7 +1,5 @@
 """Finds a hidden state that changes slowly, and takes it out of the pairs so that the rest is a static channel."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 

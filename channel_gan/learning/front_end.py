@@ -1,7 +1,5 @@
 """I/Q imbalance and a DC offset. A receiver's stay put while the signal turns and fades, which is how they show."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

@@ -18,7 +18,7 @@ from channel_gan.training.loop import Trainer
 
 SCREEN_ROWS = 50_000
 # Makes a model from what is already learned, and from any parts that are given by name.
-Build = Callable[..., ChannelModel]
+type Build = Callable[..., ChannelModel]
 
 
 def learn_innovations(

@@ -15,7 +15,7 @@ from channel_gan.model import ChannelModel
 from channel_gan.training.descent import Descent
 from channel_gan.training.loop import Trainer
 
-Splits = tuple[np.ndarray, np.ndarray]
+type Splits = tuple[np.ndarray, np.ndarray]
 # Past this many deviations the loss grows as a logarithm, so that a stray row neither steers nor stops training.
 STRAY = 5.0
 HALF_LOG_TWO_PI = 0.5 * float(np.log(2 * np.pi))

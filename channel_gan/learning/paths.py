@@ -1,7 +1,5 @@
 """Finds the filters on x whose gains fade. Arrays are real or complex, (n, columns)."""
 
-from __future__ import annotations
-
 from functools import partial, reduce
 from typing import NamedTuple
 

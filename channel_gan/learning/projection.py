@@ -4,8 +4,6 @@ The filters after the curves, and a plain linear path beside them, follow from t
 Levenberg-Marquardt steps therefore move only the curves and the filters before them.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple

@@ -9,9 +9,9 @@ from channel_gan.learning.evidence import is_gain, ladder, soften
 from channel_gan.pairs import Pairs, thin
 
 # Row indices to a table with one row each.
-Design = Callable[[np.ndarray], np.ndarray]
+type Design = Callable[[np.ndarray], np.ndarray]
 # Row indices and a reach to (rows, 2 reach + 1, width).
-Windows = Callable[[np.ndarray, int], np.ndarray]
+type Windows = Callable[[np.ndarray, int], np.ndarray]
 
 CHUNK_ROWS = 8192
 ROWS_PER_FEATURE = 8

@@ -8,7 +8,7 @@ from scipy import fft, signal
 SINUSOIDS = 256
 SURROGATES = 16
 # The spectrum of the tracking noise, as a function of frequency in cycles a row.
-Floor = Callable[[np.ndarray], np.ndarray]
+type Floor = Callable[[np.ndarray], np.ndarray]
 
 
 def fading_lines(gain: np.ndarray, floor: Floor) -> np.ndarray:

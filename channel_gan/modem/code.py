@@ -1,7 +1,5 @@
 """The size of a code, and the limits that its codewords must keep."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Train a modem by gradient descent through a frozen, differentiable channel."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol

@@ -20,7 +20,7 @@ LINE_STYLES = {"Capture": "-", "Model": "--", "Baseline": ":"}
 SCATTER_ROWS = 6_000
 MAX_PLOTTED_LAG = 30
 
-Sides = dict[str, Outcome]
+type Sides = dict[str, Outcome]
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ from channel_gan.distances import CellDistance
 from channel_gan.layers.sampling import Tensor
 from channel_gan.training.loop import Replicas, Rounds, draw_batch
 
-Tables = tuple[Tensor, ...]
-Pair = tuple[np.ndarray, np.ndarray]
+type Tables = tuple[Tensor, ...]
+type Pair = tuple[np.ndarray, np.ndarray]
 LEARNING_RATE = 1e-4
 # Draws of y for the held-out distance; small held-out sets are repeated to get this many.
 DISTANCE_DRAWS = 10_000

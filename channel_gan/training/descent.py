@@ -12,7 +12,7 @@ from channel_gan.training.loop import Replicas, Rounds, draw_batch, restore, sna
 from channel_gan.training.soap import Soap
 
 # (gathered inputs, targets, all inputs), each with rows as the last axis, to each output's loss: (outputs, n).
-RowLoss = Callable[[Tensor, Tensor, Tensor], Tensor]
+type RowLoss = Callable[[Tensor, Tensor, Tensor], Tensor]
 EVALUATION_VALUES = 1 << 13
 # A batch's gradient is cut to this many times the usual size, so that one wild row cannot undo the training.
 CLIP = 3.0

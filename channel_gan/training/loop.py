@@ -1,7 +1,5 @@
 """The training loop. Many update rounds run in each compiled call, on one device or on a strategy's replicas."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

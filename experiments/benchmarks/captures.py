@@ -1,7 +1,5 @@
 """Captures as engineers bring them, through `channel-gan fit`: impaired, already aligned, and very long."""
 
-from __future__ import annotations
-
 import json
 import os
 import subprocess

@@ -21,7 +21,7 @@ from experiments.benchmarks import growth
 from experiments.benchmarks.measuring import best_seconds, print_row, timed
 
 # A feature's name, its seconds, and the most megabytes that it added to this process, or that its own process held.
-Reading = tuple[str, float, float]
+type Reading = tuple[str, float, float]
 
 
 def capture(rows: int, seed: int) -> tuple[np.ndarray, np.ndarray]:

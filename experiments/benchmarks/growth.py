@@ -1,7 +1,5 @@
 """Speed of the growth autoencoder. `python -m experiments.benchmarks.growth` races the paper preset with a baseline."""
 
-from __future__ import annotations
-
 import statistics
 import time
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Measured hardware: test NMSE and fit time on the public captures, and optionally OpenDPD's model beside ours."""
 
-from __future__ import annotations
-
 import contextlib
 import io
 import tempfile

@@ -3,11 +3,9 @@
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
-
-Result = TypeVar("Result")
 
 shared_option = click.option(
     "--shared",
@@ -18,7 +16,7 @@ shared_option = click.option(
 )
 
 
-def timed(work: Callable[..., Result], *args: Any, **kwargs: Any) -> tuple[Result, float]:
+def timed[Result](work: Callable[..., Result], *args: Any, **kwargs: Any) -> tuple[Result, float]:
     start = time.perf_counter()
     result = work(*args, **kwargs)
     return result, time.perf_counter() - start

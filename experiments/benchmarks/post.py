@@ -1,7 +1,5 @@
 """The post's channels and two more: KS distance of each method, tails, units, and the speed of the GAN's loop."""
 
-from __future__ import annotations
-
 from statistics import median
 from typing import TYPE_CHECKING, Any
 

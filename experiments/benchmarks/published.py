@@ -1,7 +1,5 @@
 """The benchmark of Fritschek and Schaefer (arXiv 2606.17893): the flow beside their figures and the sampling floor."""
 
-from __future__ import annotations
-
 from functools import partial
 from pathlib import Path
 from statistics import median

@@ -1,7 +1,5 @@
 """The `channel-gan` command."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 

@@ -1,7 +1,5 @@
 """The files that `channel-gan` reads: their options, their alignment, and their protection from outputs."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """What `channel-gan fit` and `evaluate` leave in their folder, and say on the terminal."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass

@@ -1,7 +1,5 @@
 """The `growth-ae` command."""
 
-from __future__ import annotations
-
 import re
 import warnings
 from pathlib import Path

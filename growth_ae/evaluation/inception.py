@@ -13,6 +13,7 @@ import safetensors.numpy
 import tensorflow as tf
 
 HUB_WEIGHTS = "timm/inception_v3.tv_in1k"
+HUB_REVISION = "393d84cc85c467d8fbc0dc81a65c04e87a32572c"  # Other weights would give other scores.
 INPUT_SIZE = 299
 BATCH_NORM_EPSILON = 1e-3
 IMAGES_PER_CACHE_FILE = 64
@@ -95,9 +96,10 @@ def _without_batch_norm(layer: keras.Layer) -> keras.Layer:
 
 def _download_weights() -> Path:
     try:
-        return Path(huggingface_hub.hf_hub_download(HUB_WEIGHTS, "model.safetensors"))
+        return Path(huggingface_hub.hf_hub_download(HUB_WEIGHTS, "model.safetensors", revision=HUB_REVISION))
     except OSError as error:
         raise ValueError(
-            f"Cannot download the Inception weights. Fetch https://huggingface.co/{HUB_WEIGHTS}/resolve/main/"
-            "model.safetensors on another machine and pass it as --inception-weights, or score without FID."
+            f"Cannot download the Inception weights. Fetch https://huggingface.co/{HUB_WEIGHTS}/resolve/"
+            f"{HUB_REVISION}/model.safetensors on another machine and pass it as --inception-weights, or score without "
+            "FID."
         ) from error

@@ -14,7 +14,7 @@ from growth_ae.evaluation.inception import InceptionFeatures
 from growth_ae.evaluation.pixels import ms_ssim, psnr, ssim
 from growth_ae.images import Images, to_bytes
 
-Scores = dict[str, float | int | str]
+type Scores = dict[str, float | int | str]
 
 
 @dataclass(frozen=True)
