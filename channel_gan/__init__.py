@@ -6,9 +6,10 @@ Importing the package registers its layers, so that `keras.models.load_model` op
 from importlib import import_module
 from typing import Any
 
+from channel_gan.dataset.capture import Capture
 from channel_gan.fitting import METHODS, Interrupted, fit
-from channel_gan.loading import load
-from channel_gan.model import ChannelModel
+from channel_gan.model.channel_model import ChannelModel
+from channel_gan.model.loading import load
 
 # Imported on first use, because their libraries take seconds to load and a saved model needs none of them.
 _STEPS = {
@@ -22,7 +23,7 @@ _STEPS = {
     "export_saved_model": "export",
 }
 
-__all__ = ["METHODS", "ChannelModel", "Interrupted", "fit", "load", *_STEPS]
+__all__ = ["METHODS", "Capture", "ChannelModel", "Interrupted", "fit", "load", *_STEPS]
 
 
 def __getattr__(name: str) -> Any:

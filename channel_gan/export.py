@@ -11,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 if TYPE_CHECKING:
-    from channel_gan.model import ChannelModel
+    from channel_gan.model.channel_model import ChannelModel
 
 TOLERANCE = 1e-4  # Of each output column's standard deviation.
 ONNX_OPSET = 18

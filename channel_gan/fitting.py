@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import keras
 
-from channel_gan.model import ChannelModel
-from channel_gan.pairs import MAX_MEMORY, Pairs
+from channel_gan.dataset.capture import as_capture
+from channel_gan.dataset.pairs import MAX_MEMORY, Pairs
+from channel_gan.model.channel_model import ChannelModel
 
 if TYPE_CHECKING:
     import tensorflow as tf
@@ -27,7 +28,7 @@ class Interrupted(KeyboardInterrupt):
 
 def fit(
     x: Any,
-    y: Any,
+    y: Any = None,
     method: str = "flow",
     *,
     seed: int = 0,
@@ -54,13 +55,14 @@ def fit(
         callbacks: each gets a `Progress` at every check on held-out pairs.
     """
     _check_options(method, memory, seed, epochs=epochs, batch_size=batch_size, sampling_width=sampling_width)
-    pairs = Pairs.prepare(x, y, breaks)
+    capture = as_capture(x, y, breaks)
+    pairs = Pairs.prepare(capture.x, capture.y, capture.breaks)
     reach = None if isinstance(memory, str) else int(memory)
     if reach and reach > (most := min(MAX_MEMORY, pairs.longest_reach)):
         raise ValueError(f"memory={reach} is too long: the limit for this capture is {most} rows.")
     # Imported here because training needs TensorFlow, and a saved model must load without it.
     from channel_gan.learning.flow import learn_flow
-    from channel_gan.learning.post import learn_post_generator
+    from channel_gan.post.learning import learn_post_generator
     from channel_gan.training.loop import Trainer
 
     trainer = Trainer(seed, epochs, early_stop, batch_size, strategy, callbacks)

@@ -5,10 +5,10 @@ from pathlib import Path
 import click
 
 from experiments.benchmarks.measuring import print_row, timed
-from experiments.channel_fit import fit_with_progress
-from experiments.command import Command
-from experiments.runs import prepare_folder, write_json
-from experiments.study import staged_models
+from experiments.running.channel_fit import fit_with_progress
+from experiments.running.command import Command
+from experiments.running.runs import prepare_folder, write_json
+from experiments.studies.study import staged_models
 
 # The arguments of DopplerFading, or None for PhaseNoise.
 CHANNELS: dict[str, dict | None] = {
@@ -32,7 +32,7 @@ def main(names: tuple[str, ...], symbols: int, draws: int, epochs: int | None, s
     import numpy as np
 
     from channel_gan.channels import DopplerFading, PhaseNoise, draw_symbols, square_qam
-    from experiments.doppler_statistics import Summary, draw, summarise
+    from experiments.studies.doppler_statistics import Summary, draw, summarise
 
     rng = np.random.default_rng(seed)
     x = draw_symbols(square_qam(4), symbols, rng)

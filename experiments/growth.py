@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from experiments import growth_options as options
-from experiments.command import Command
-from experiments.devices import is_chief
-from experiments.growth_run import train_in_folder
-from experiments.growth_scoring import COLUMNS, protocol_from_options, score_beside_pca, score_table
-from experiments.runs import prepare_folder, write_json, write_whole
+from experiments.running import growth_options as options
+from experiments.running.command import Command
+from experiments.running.devices import is_chief
+from experiments.running.growth_run import train_in_folder
+from experiments.running.growth_scoring import COLUMNS, protocol_from_options, score_beside_pca, score_table
+from experiments.running.runs import prepare_folder, write_json, write_whole
 
 if TYPE_CHECKING:
     from growth_ae import GrowthAutoencoder, Images, Trainer

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from experiments import growth_options as options
-from experiments.command import Command
-from experiments.progress import progress_bar
-from experiments.runs import prepare_folder, write_json, write_whole
+from experiments.running import growth_options as options
+from experiments.running.command import Command
+from experiments.running.progress import progress_bar
+from experiments.running.runs import prepare_folder, write_json, write_whole
 
 if TYPE_CHECKING:
     import numpy as np

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from experiments.command import Command
-from experiments.runs import prepare_folder, staged, write_json
+from experiments.running.command import Command
+from experiments.running.runs import prepare_folder, staged, write_json
 
 if TYPE_CHECKING:
     import numpy as np
@@ -40,8 +40,8 @@ def main(
     import numpy as np
 
     import growth_ae
-    from experiments.analogue_link import AnalogueLink, probe, rayleigh
-    from experiments.channel_fit import fit_with_progress
+    from experiments.running.channel_fit import fit_with_progress
+    from experiments.studies.analogue_link import AnalogueLink, probe, rayleigh
     from growth_ae.evaluation.pixels import psnr
 
     model = growth_ae.load(autoencoder)

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from experiments.command import Command
-from experiments.runs import prepare_folder, staged, write_json
+from experiments.running.command import Command
+from experiments.running.runs import prepare_folder, staged, write_json
 
 if TYPE_CHECKING:
     import numpy as np
@@ -41,7 +41,7 @@ def main(channel: str | None, model_path: Path | None, out: Path, **options: Any
     prepare_folder(out)
     import channel_gan
     from channel_gan.modem import Code, ExactChannel, symbol_error_rate
-    from experiments.modem_links import LINKS, train_with_progress
+    from experiments.studies.modem_links import LINKS, train_with_progress
 
     link, seed, hold = LINKS[channel or "qam16"], options["seed"], dict(options["hold"])
     learning = options["pairs"], seed, options["channel_epochs"]

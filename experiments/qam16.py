@@ -2,9 +2,9 @@
 
 import click
 
-from experiments.command import Command
-from experiments.constellation_study import run_constellation_study
-from experiments.study import Options, study_options
+from experiments.running.command import Command
+from experiments.studies.constellation_study import run_constellation_study
+from experiments.studies.study import Options, study_options
 
 
 @click.command(cls=Command, help=__doc__)

@@ -8,10 +8,10 @@ from typing import Any
 import click
 
 from experiments.benchmarks.post import fit_and_draw
-from experiments.bpsk_study import score_draws
-from experiments.command import Command
-from experiments.progress import progress_bar
-from experiments.runs import prepare_folder, staged, write_json
+from experiments.running.command import Command
+from experiments.running.progress import progress_bar
+from experiments.running.runs import prepare_folder, staged, write_json
+from experiments.studies.bpsk_study import score_draws
 
 PAIRS, DRAWS = 100_000, 100_000
 WIDTHS = (1, 4, 16, 64)

@@ -7,17 +7,20 @@ import numpy as np
 from channel_gan.alignment import checks, correcting
 from channel_gan.alignment.locating import PROBE_ROWS, Anchor, locate
 from channel_gan.alignment.notes import describe
-from channel_gan.alignment.pair import Alignment, Pair
 from channel_gan.alignment.planning import Plan, Stretch, plain_plan, plan_timing
 from channel_gan.alignment.resampling import at_step
 from channel_gan.capture import Signal
 from channel_gan.capture.signal import complex_from
+from channel_gan.dataset.alignment import Alignment
+from channel_gan.dataset.capture import Capture
 
 _MIN_ROWS = 64
 _MAX_RATE_RATIO = 1000
 
 
-def align(tx: Signal | np.ndarray, rx: Signal | np.ndarray, *, correct: bool = True, max_rows: int = 2_000_000) -> Pair:
+def align(
+    tx: Signal | np.ndarray, rx: Signal | np.ndarray, *, correct: bool = True, max_rows: int = 2_000_000
+) -> Capture:
     """Pair each row of TX with the row of RX that answers it.
 
     Delay, carrier offset, clock drift and a difference in stated sample rates are removed where they are found, and
@@ -117,7 +120,7 @@ def _raw_rows(rx: Signal, start: float, rows: int, rate_ratio: float) -> np.ndar
     return rx[first : first + max(1, min(rows, int(rows * rate_ratio)))]
 
 
-def _pair(tx: Signal, rx: Signal, plan: Plan, anchor: Anchor | None, rate_ratio: float, max_rows: int) -> Pair:
+def _pair(tx: Signal, rx: Signal, plan: Plan, anchor: Anchor | None, rate_ratio: float, max_rows: int) -> Capture:
     stretches: list[Stretch] = []
     room = max_rows
     for stretch in plan.stretches:
@@ -139,4 +142,5 @@ def _pair(tx: Signal, rx: Signal, plan: Plan, anchor: Anchor | None, rate_ratio:
     )
     notes = tuple(describe(alignment, corrected, len(tx), (tx.sample_rate, rx.sample_rate)))
     breaks = tuple(np.cumsum([len(x) for x in corrected.x[:-1]], dtype=int).tolist())
-    return Pair(np.concatenate(corrected.x), np.concatenate(corrected.y), breaks, replace(alignment, notes=notes))
+    x, y = np.concatenate(corrected.x), np.concatenate(corrected.y)
+    return Capture(x, y, tx.sample_rate or rx.sample_rate, breaks, alignment=replace(alignment, notes=notes))

@@ -28,7 +28,7 @@ class Corrected:
 
 
 def correct(tx: Signal, rx: Signal, plan: Plan, anchor: Anchor | None, rate_ratio: float) -> Corrected:
-    """Pair the plan's rows. `rx` is at its own sample rate, `rate_ratio` times TX's."""
+    """Capture the plan's rows. `rx` is at its own sample rate, `rate_ratio` times TX's."""
     sent = [_looped(tx, stretch.rows) for stretch in plan.stretches]
 
     def received(stretch: Stretch, prepare: Callable[[np.ndarray, int], np.ndarray]) -> np.ndarray:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from channel_gan.alignment.correcting import Corrected
-from channel_gan.alignment.pair import Alignment
+from channel_gan.dataset.alignment import Alignment
 
 
 def describe(

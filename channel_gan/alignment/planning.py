@@ -46,7 +46,7 @@ class Plan:
 
 
 def plain_plan(tx: Signal, rx: Signal, lag: int = 0) -> Plan:
-    """Pair every row that overlaps at a fixed lag."""
+    """Capture every row that overlaps at a fixed lag."""
     rows = range(max(0, -lag), min(len(tx), len(rx) - lag))
     return Plan((Stretch(rows, rows.start + lag),), float(lag))
 

@@ -16,12 +16,14 @@ class Signal:
         rows: How many rows there are.
         fetch: Returns rows `start` to `stop`, as (n,) or (n, d), for 0 <= start < stop <= rows.
         sample_rate: Rows a second, where it is known.
+        breaks: The rows at which the file says that the recording restarts.
     """
 
     name: str
     rows: int
     fetch: Callable[[int, int], np.ndarray] = field(repr=False)
     sample_rate: float | None = None
+    breaks: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
         if self.rows == 0:

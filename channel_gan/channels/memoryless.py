@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from channel_gan.layout import complex_columns, real_columns
+from channel_gan.dsp.signals import complex_columns, real_columns
 
 
 class Memoryless(ABC):

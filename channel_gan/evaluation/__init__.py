@@ -2,6 +2,6 @@
 
 from channel_gan.evaluation.comparison import evaluate
 from channel_gan.evaluation.results import Evaluation
-from channel_gan.evaluation.split import Block, hold_out
+from channel_gan.evaluation.split import hold_out
 
-__all__ = ["Block", "Evaluation", "evaluate", "hold_out"]
+__all__ = ["Evaluation", "evaluate", "hold_out"]

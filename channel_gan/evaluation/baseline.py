@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import linalg, stats
 
-from channel_gan.evaluation.signals import TINY, delayed, power
-from channel_gan.evaluation.split import Block
-from channel_gan.layout import real_columns
+from channel_gan.dataset.capture import Capture
+from channel_gan.dsp.signals import TINY, delayed, power, real_columns
 
 # Rows on each side for (the linear and conjugate terms, the nonlinear terms). Held-out rows choose among them.
 MEMORIES = ((0, 0), (2, 1), (8, 2), (24, 4), (40, 4))
@@ -35,7 +34,7 @@ class Terms:
     real_output: bool
 
     @classmethod
-    def for_block(cls, block: Block, memory: int, nonlinear_memory: int = 0, order: int = ORDER) -> Terms:
+    def for_block(cls, block: Capture, memory: int, nonlinear_memory: int = 0, order: int = ORDER) -> Terms:
         # A radio's nonlinearity is centred on zero. Only a column far from zero, such as a temperature, is moved.
         average = block.x.mean(axis=0)
         centre = np.where(np.abs(average) > block.x.std(axis=0), average, 0)
@@ -81,7 +80,7 @@ class MemoryPolynomial:
         return stats.multivariate_normal(cov=covariance).logpdf(real_columns(residual))
 
 
-def fit_baseline(block: Block) -> MemoryPolynomial:
+def fit_baseline(block: Capture) -> MemoryPolynomial:
     """Fit a memory polynomial to `block`, with the memory that best predicts the block's last quarter."""
     block = block.cut(max(len(block) - MAX_ROWS, 0), len(block))
     memoryless = Terms.for_block(block, 0)

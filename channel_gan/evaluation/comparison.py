@@ -2,11 +2,15 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from channel_gan.dataset.capture import Capture, as_capture
+from channel_gan.dsp.correlation import autocorrelation
+from channel_gan.dsp.signals import as_columns
+from channel_gan.dsp.spectra import Band, occupied_band
 from channel_gan.evaluation import merit
 from channel_gan.evaluation.baseline import fit_baseline
 from channel_gan.evaluation.fading import DRAWS, compare_fading
@@ -16,14 +20,13 @@ from channel_gan.evaluation.local_fit import track_fading
 from channel_gan.evaluation.loops import loop_notes
 from channel_gan.evaluation.outcome import Outcome, find_paths
 from channel_gan.evaluation.results import Evaluation, Outcomes, Quality, Scores, Training
-from channel_gan.evaluation.signals import as_columns, autocorrelation
-from channel_gan.evaluation.split import MIN_TEST_ROWS, Block
+from channel_gan.evaluation.split import MIN_TEST_ROWS, most_test_rows
 from channel_gan.evaluation.time_checks import SHORT_LAGS, WANDER
 from channel_gan.evaluation.validity import ValidRange
 from channel_gan.evaluation.verdict import run_checks, write_notes
 
 if TYPE_CHECKING:
-    from channel_gan.model import ChannelModel
+    from channel_gan.model.channel_model import ChannelModel
 
 
 @dataclass(frozen=True)
@@ -42,11 +45,11 @@ class Prediction:
 
 def evaluate(
     model: ChannelModel,
-    x: np.ndarray,
-    y: np.ndarray,
+    x: Capture | np.ndarray,
+    y: np.ndarray | None = None,
     *,
     breaks: Sequence[int] = (),
-    train: Block | None = None,
+    train: Capture | None = None,
     match_link: bool = False,
     seed: int = 0,
 ) -> Evaluation:
@@ -56,7 +59,7 @@ def evaluate(
     them, each half of the test rows is predicted by a baseline fitted on the other half. `match_link` first brings
     y to the model's gain, phase and timing, which differ between recordings of one link.
     """
-    test = _test_block(model, Block(np.asarray(x), np.asarray(y), breaks))
+    test = _test_block(model, as_capture(x, y, breaks))
     notes = []
     if match_link:
         test, change = _matched(model, test)
@@ -64,12 +67,12 @@ def evaluate(
     if train is not None:
         with _quiet_about_range():
             notes += loop_notes(model, train)
-    columns = Block(as_columns(test.x), as_columns(test.y), test.breaks)
+    columns = replace(test, x=as_columns(test.x), y=as_columns(test.y))
     baseline = _predict_with_baseline(columns, train, np.random.default_rng([seed, 1]))
     learned = _predict_with_model(model, test, seed)
     rows = _rows_with_context(test, max(learned.memory, baseline.memory))
     x, y = columns.x[rows], columns.y[rows]
-    band = merit.occupied_band(x) if np.iscomplexobj(x) and np.iscomplexobj(y) else None
+    band = occupied_band(x) if np.iscomplexobj(x) and np.iscomplexobj(y) else None
     paths = find_paths(x, y) if model.time_varying else None
 
     def assess(prediction: Prediction) -> tuple[Outcome, Outcome, Scores]:
@@ -117,20 +120,20 @@ def evaluate(
     )
 
 
-def _test_block(model: ChannelModel, capture: Block) -> Block:
+def _test_block(model: ChannelModel, capture: Capture) -> Capture:
     # A hidden state does not carry on across a break, so its statistics need one unbroken stretch.
     test = capture.longest_stretch() if model.time_varying else capture
-    test = test.cut(max(len(test) - test.most_test_rows, 0), len(test))
+    test = test.cut(max(len(test) - most_test_rows(test), 0), len(test))
     if len(test) < MIN_TEST_ROWS:
         raise ValueError(f"Too few rows to evaluate on: {len(test)}. Give at least {MIN_TEST_ROWS}.")
     x, y = (
         layout.from_real(layout.to_real(values))
         for layout, values in ((model.x_layout, test.x), (model.y_layout, test.y))
     )
-    return Block(x, y, test.breaks)
+    return replace(test, x=x, y=y)
 
 
-def _matched(model: ChannelModel, test: Block) -> tuple[Block, LinkChange]:
+def _matched(model: ChannelModel, test: Capture) -> tuple[Capture, LinkChange]:
     if model.time_varying:
         raise ValueError("A time-varying model has no fixed gain and phase to match. Leave out --match-link.")
     test = test.longest_stretch()
@@ -138,7 +141,7 @@ def _matched(model: ChannelModel, test: Block) -> tuple[Block, LinkChange]:
     with _quiet_about_range():
         change = LinkChange.between(as_columns(model.mean(test.x)), y)
     margin = min(SETTLING_ROWS, len(test) // 8)
-    return Block(test.x, change.undo(y).reshape(test.y.shape)).cut(margin, len(test) - margin), change
+    return replace(test, y=change.undo(y).reshape(test.y.shape)).cut(margin, len(test) - margin), change
 
 
 def _quiet_about_range() -> warnings.catch_warnings:
@@ -151,7 +154,7 @@ def _draw(model: ChannelModel, x: np.ndarray, seed: int) -> np.ndarray:
         return as_columns(model.sample(x, seed=seed))
 
 
-def _predict_with_model(model: ChannelModel, test: Block, seed: int) -> Prediction:
+def _predict_with_model(model: ChannelModel, test: Capture, seed: int) -> Prediction:
     with _quiet_about_range():
         has_density = model.method == "flow" and not model.time_varying
         log_prob = np.asarray(model.log_prob(test.x, test.y), float) if has_density else None
@@ -162,13 +165,13 @@ def _predict_with_model(model: ChannelModel, test: Block, seed: int) -> Predicti
     return Prediction(mean, signal, draw, log_prob, model.memory)
 
 
-def _predict_with_baseline(test: Block, train: Block | None, rng: np.random.Generator) -> Prediction:
+def _predict_with_baseline(test: Capture, train: Capture | None, rng: np.random.Generator) -> Prediction:
     half = len(test) // 2
     if train is None:
         folds = [(test.cut(half, len(test)), slice(half)), (test.cut(0, half), slice(half, None))]
     else:
-        recent = train.cut(max(len(train) - test.most_test_rows, 0), len(train))
-        folds = [(Block(as_columns(recent.x), as_columns(recent.y), recent.breaks), slice(None))]
+        recent = train.cut(max(len(train) - most_test_rows(test), 0), len(train))
+        folds = [(Capture(as_columns(recent.x), as_columns(recent.y), breaks=recent.breaks), slice(None))]
     mean, noise, log_prob, memory = np.empty_like(test.y), np.empty_like(test.y), np.empty(len(test)), 0
     for block, rows in folds:
         baseline = fit_baseline(block)
@@ -179,16 +182,16 @@ def _predict_with_baseline(test: Block, train: Block | None, rng: np.random.Gene
     return Prediction(mean, mean, mean + noise, log_prob, memory)
 
 
-def _rows_with_context(test: Block, memory: int) -> np.ndarray:
+def _rows_with_context(test: Capture, memory: int) -> np.ndarray:
     """Leave out rows whose neighbours were not recorded, but never more than a third of the rows."""
     masks = (test.inner_rows(margin) for margin in range(memory, -1, -1))
     return next(mask for mask in masks if mask.mean() >= 2 / 3)
 
 
-def _quality(outcome: Outcome, band: merit.Band | None) -> Quality:
+def _quality(outcome: Outcome, band: Band | None) -> Quality:
     evm = (
         merit.error_percent(outcome.residual, outcome.signal)
         if outcome.tracked
         else merit.evm_percent(outcome.x, outcome.y)
     )
-    return Quality(evm, band.aclr_db(outcome.y) if band else None)
+    return Quality(evm, merit.aclr_db(band, outcome.y) if band else None)

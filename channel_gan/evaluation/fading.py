@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from channel_gan import fading_statistics
+from channel_gan.dsp import fading_statistics
+from channel_gan.dsp.correlation import autocorrelation
+from channel_gan.dsp.signals import TINY, decibels, power, standardised
 from channel_gan.evaluation.gaps import Check, Gap, gap_over_draws
 from channel_gan.evaluation.outcome import Path
-from channel_gan.evaluation.signals import TINY, decibels, power, standardised
 
 DRAWS = 8
 MIN_ROWS = 400
@@ -60,7 +61,7 @@ def compare_fading(
 
     def measure(received: np.ndarray) -> FadingStatistics:
         gain = fading_statistics.estimate_gain(sent, received[:, paths[0].output])
-        correlation = fading_statistics.autocorrelation(gain, lags[-1])[lags]
+        correlation = autocorrelation(gain, range(lags[-1] + 1))[lags]
         shares = [path.power(x, received) / (power(y[:, path.output]) + TINY) for path in paths]
         return FadingStatistics(
             np.column_stack([correlation.real, correlation.imag]),
@@ -133,7 +134,7 @@ def _relative_gap(measured: np.ndarray, draws: np.ndarray) -> Gap:
 def _lags(gain: np.ndarray) -> list[int]:
     """Out to six times the lag at which the correlation halves, which is J0's third zero for Clarke's spectrum."""
     longest = len(gain) // 20
-    halved = np.flatnonzero(np.abs(fading_statistics.autocorrelation(gain, longest)) < 0.5)
+    halved = np.flatnonzero(np.abs(autocorrelation(gain, range(longest + 1))) < 0.5)
     last = min(6 * halved[0], longest) if halved.size else longest
     return np.unique(np.linspace(0, last, 60).astype(int)).tolist()
 

@@ -7,10 +7,9 @@ from scipy import stats
 from sklearn.ensemble import HistGradientBoostingClassifier
 from threadpoolctl import threadpool_limits
 
+from channel_gan.dsp.signals import TINY, delayed, power, real_columns
 from channel_gan.evaluation.gaps import BLOCKS, Check
 from channel_gan.evaluation.outcome import Outcome
-from channel_gan.evaluation.signals import TINY, delayed, power
-from channel_gan.layout import real_columns
 
 ACCURACY_LIMIT = 0.55
 PAST_ROWS = 3

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import fft, optimize
 
+from channel_gan.dsp.signals import TINY, decibels, power
 from channel_gan.evaluation.gaps import Check, gap_over_blocks
 from channel_gan.evaluation.noise_checks import POWER_TOLERANCE_DB
 from channel_gan.evaluation.outcome import Outcome
-from channel_gan.evaluation.signals import TINY, decibels, power
 
 MAX_DELAY = 2
 SETTLING_ROWS = 32  # Rows at each end that a fractional delay spoils.

@@ -5,8 +5,8 @@ from itertools import count
 
 import numpy as np
 
+from channel_gan.dsp.signals import TINY, power
 from channel_gan.evaluation.outcome import MAX_PATHS, Outcome, Path
-from channel_gan.evaluation.signals import TINY, power
 
 TREND_DEGREE = 2
 # Shares of power: a mean below the first is only what fading left by chance, and the second is negligible.

@@ -2,16 +2,16 @@
 
 from typing import TYPE_CHECKING
 
+from channel_gan.dataset.capture import Capture
+from channel_gan.dataset.pairs import MIN_ROWS, Pairs
+from channel_gan.dsp.signals import as_columns
 from channel_gan.evaluation.merit import nmse_db
-from channel_gan.evaluation.signals import as_columns
-from channel_gan.evaluation.split import Block
-from channel_gan.pairs import MIN_ROWS, Pairs
 
 if TYPE_CHECKING:
-    from channel_gan.model import ChannelModel
+    from channel_gan.model.channel_model import ChannelModel
 
 
-def loop_notes(model: ChannelModel, train: Block) -> list[str]:
+def loop_notes(model: ChannelModel, train: Capture) -> list[str]:
     pairs = Pairs.prepare(train.x, train.y, train.breaks) if len(train) >= MIN_ROWS else None
     if not (pairs and pairs.loop):
         return []

@@ -2,10 +2,9 @@
 
 import numpy as np
 
+from channel_gan.dsp.signals import TINY, decibels, power, real_columns, standardised
 from channel_gan.evaluation.gaps import Check, gap_over_blocks
 from channel_gan.evaluation.outcome import Outcome
-from channel_gan.evaluation.signals import TINY, decibels, power, standardised
-from channel_gan.layout import real_columns
 
 POWER_TOLERANCE_DB = 0.5
 GROUP_TOLERANCE_DB = 1.0

@@ -5,7 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from channel_gan.evaluation.signals import TINY, delayed, lagged_products, power, standardised
+from channel_gan.dsp.correlation import lagged_products
+from channel_gan.dsp.signals import TINY, delayed, power, standardised
 
 MAX_PATHS = 8
 MAX_PATH_DELAY = 16

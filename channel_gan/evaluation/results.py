@@ -3,10 +3,10 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from channel_gan.dsp.spectra import Band
 from channel_gan.evaluation.fading import FadingComparison
 from channel_gan.evaluation.gaps import Check
 from channel_gan.evaluation.judge import Accuracy
-from channel_gan.evaluation.merit import Band
 from channel_gan.evaluation.outcome import Outcome
 from channel_gan.evaluation.validity import ValidRange
 

@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from channel_gan.dsp.correlation import lagged_products
+from channel_gan.dsp.signals import standardised
 from channel_gan.evaluation.gaps import BLOCKS, Check, Gap, gap_over_blocks
 from channel_gan.evaluation.noise_checks import CORRELATION_TOLERANCE, in_column
 from channel_gan.evaluation.outcome import Outcome
-from channel_gan.evaluation.signals import lagged_products, standardised
 
 SHORT_LAGS = range(1, 21)
 LAGS = (*SHORT_LAGS, 32, 64, 128, 256, 512, 1024)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 if TYPE_CHECKING:
-    from channel_gan.model import ChannelModel
+    from channel_gan.model.channel_model import ChannelModel
 
 MAX_NAMED_COLUMNS = 4
 

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from channel_gan.dsp.signals import decibels, power, real_columns, standardised
+from channel_gan.dsp.spectra import Band
 from channel_gan.evaluation import noise_checks, time_checks
 from channel_gan.evaluation.gaps import Check
 from channel_gan.evaluation.judge import Accuracy
 from channel_gan.evaluation.link_change import check_link
-from channel_gan.evaluation.merit import Band, nmse_db
+from channel_gan.evaluation.merit import nmse_db
 from channel_gan.evaluation.outcome import Outcome
-from channel_gan.evaluation.signals import decibels, power, standardised
-from channel_gan.layout import real_columns
 
 NOISELESS_DB = -80.0
 NOISELESS_ERROR_LIMIT = 0.01  # RMS error over the signal's RMS, which is −40 dB.

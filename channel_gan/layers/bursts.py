@@ -7,8 +7,8 @@ import numpy as np
 from keras import ops
 from scipy import special
 
+from channel_gan.layers.base import Tensor, register
 from channel_gan.layers.part import Part
-from channel_gan.layers.sampling import Tensor, register
 
 # A level is held for at least this many mean lifetimes before it lapses, which one in a thousand reaches.
 LIFETIMES = 7

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from keras import ops
 
+from channel_gan.layers.base import Tensor, register
 from channel_gan.layers.distortion import amplitude
 from channel_gan.layers.part import Part
-from channel_gan.layers.sampling import Tensor, register
 from channel_gan.layers.windows import correlate, to_columns, to_sequences
 
 STEPS = 16

@@ -6,8 +6,8 @@ import numpy as np
 from keras import ops
 from scipy.linalg import lapack
 
+from channel_gan.layers.base import Tensor, register
 from channel_gan.layers.part import Part
-from channel_gan.layers.sampling import Tensor, register
 from channel_gan.layers.windows import correlate
 
 BAND_ENTRIES = 1 << 20

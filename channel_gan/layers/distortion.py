@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from keras import ops
 
+from channel_gan.layers.base import Tensor, register
 from channel_gan.layers.net_bank import NetBank, gather_parents
 from channel_gan.layers.part import Part
-from channel_gan.layers.sampling import Tensor, register
 
 # Keeps amplitude and phase differentiable at the origin.
 TINY_POWER = 1e-6

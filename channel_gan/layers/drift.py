@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from keras import ops
 
+from channel_gan.layers.base import Tensor, register
 from channel_gan.layers.cascade import Cascade
 from channel_gan.layers.mixer import Mixer
 from channel_gan.layers.oscillators import Oscillators
-from channel_gan.layers.sampling import Tensor, register
 from channel_gan.layers.windows import correlate
 
 # The values of a standard-normal process at which a `curve` gives the log-amplitude. It is level beyond them.

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from keras import ops
 
+from channel_gan.layers.base import Tensor, register
 from channel_gan.layers.bursts import Bursts
 from channel_gan.layers.colour import Colour
 from channel_gan.layers.drift import Drift
@@ -16,7 +17,6 @@ from channel_gan.layers.mixer import Mixer
 from channel_gan.layers.oscillators import SEED_WIDTH, Oscillators
 from channel_gan.layers.part import Part
 from channel_gan.layers.random_gains import RandomGains
-from channel_gan.layers.sampling import Tensor, register
 from channel_gan.layers.tones import Tones
 from channel_gan.layers.turning import polar, turn
 from channel_gan.layers.windows import crop, to_columns, to_sequences, window

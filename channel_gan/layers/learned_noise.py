@@ -8,9 +8,10 @@ import numpy as np
 from keras import ops
 
 from channel_gan.layers import spline
+from channel_gan.layers.base import Tensor, register
 from channel_gan.layers.net_bank import NO_PARENT, NetBank, gather_parents, pick
 from channel_gan.layers.part import Part
-from channel_gan.layers.sampling import Tensor, register, sampling
+from channel_gan.post.sampling import sampling
 
 LOG_VAR_LIMIT = 24.0
 

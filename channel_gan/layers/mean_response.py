@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from keras import ops
 
+from channel_gan.layers.base import Tensor, register
 from channel_gan.layers.cascade import Cascade
 from channel_gan.layers.distortion import Distortion, amplitude
 from channel_gan.layers.part import Part
-from channel_gan.layers.sampling import Tensor, register
 from channel_gan.layers.windows import correlate, crop, to_columns, to_sequences, window
 
 

@@ -4,8 +4,8 @@ from typing import Any
 
 from keras import ops
 
+from channel_gan.layers.base import Tensor, register
 from channel_gan.layers.part import Part
-from channel_gan.layers.sampling import Tensor, register
 
 
 @register

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from keras import ops
 
+from channel_gan.layers.base import Tensor
 from channel_gan.layers.part import Part
-from channel_gan.layers.sampling import Tensor
 
 # The standard-normal values, from the first row of noise, that pick a trajectory.
 SEED_WIDTH = 4

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from keras import ops
 
-from channel_gan.layers.sampling import Tensor
+from channel_gan.layers.base import Tensor
 
 INITIAL_SPAN = 8.0
 LOG_LIMIT = 9.0

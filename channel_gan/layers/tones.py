@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from keras import ops
 
+from channel_gan.dsp.spurs import Stretches
+from channel_gan.layers.base import Tensor, register
 from channel_gan.layers.oscillators import Oscillators
-from channel_gan.layers.sampling import Tensor, register
-from channel_gan.lines import Stretches
 
 
 @register

@@ -2,7 +2,7 @@
 
 from keras import ops
 
-from channel_gan.layers.sampling import Tensor
+from channel_gan.layers.base import Tensor
 
 # Gives a signal of exactly zero a phase.
 NUDGE = 1e-9

@@ -3,7 +3,7 @@
 import numpy as np
 from keras import ops
 
-from channel_gan.layers.sampling import Tensor
+from channel_gan.layers.base import Tensor
 
 # Filters run as one matrix product over frames of this many real values: a convolution with few channels is slow.
 FRAME_VALUES = 64

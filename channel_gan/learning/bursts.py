@@ -3,12 +3,12 @@
 import numpy as np
 from scipy import special
 
+from channel_gan.dataset.pairs import Pairs, thin
+from channel_gan.dsp.markov import log_likelihoods, predict_states
 from channel_gan.layers.bursts import LIFETIMES, Bursts
 from channel_gan.learning.evidence import is_gain
 from channel_gan.learning.memory import current_row
 from channel_gan.learning.regression import SELECTION_ROWS, NormalEquations, design_of, predict
-from channel_gan.markov import log_likelihoods, predict_states
-from channel_gan.pairs import Pairs, thin
 
 MAX_LEVELS = 4
 MAX_LENGTH = 1 << 14

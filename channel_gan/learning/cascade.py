@@ -6,11 +6,11 @@ from itertools import cycle
 
 import numpy as np
 
+from channel_gan.dataset.pairs import MAX_MEMORY, Pairs
 from channel_gan.layers.cascade import STEPS, Cascade
 from channel_gan.learning.evidence import is_gain, soften
 from channel_gan.learning.projection import Branches, Projection
 from channel_gan.learning.regression import MAX_FEATURES, most_unknowns
-from channel_gan.pairs import MAX_MEMORY, Pairs
 
 MAX_WIDTH = 8
 MAX_BRANCHES = 4

@@ -6,10 +6,10 @@ from functools import cached_property, partial
 import numpy as np
 from scipy import special
 
+from channel_gan.dsp.tracking import Track, fit_splines, track
 from channel_gan.layers.drift import CURVE_KNOTS
 from channel_gan.learning.front_end import FrontEnd
 from channel_gan.learning.sinusoids import SINUSOIDS, bridged, surrogates, wander_lines
-from channel_gan.learning.tracking import Track, fit_splines, track
 
 # An amplitude that varies less than this, relative to its mean, is taken for log-normal.
 STEADY = 0.12

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from channel_gan.layers.sampling import Tensor
-from channel_gan.model import ChannelModel
-from channel_gan.pairs import thin
+from channel_gan.dataset.pairs import thin
+from channel_gan.layers.base import Tensor
+from channel_gan.model.channel_model import ChannelModel
 from channel_gan.training.descent import Descent, RowLoss
 from channel_gan.training.loop import Trainer
 from channel_gan.training.soap import Soap

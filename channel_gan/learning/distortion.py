@@ -3,15 +3,15 @@
 import numpy as np
 from keras import ops
 
+from channel_gan.dataset.pairs import Pairs, thin
+from channel_gan.layers.base import Tensor
 from channel_gan.layers.distortion import Distortion
 from channel_gan.layers.mean_response import MeanResponse
 from channel_gan.layers.net_bank import NO_PARENT
-from channel_gan.layers.sampling import Tensor
 from channel_gan.layers.windows import crop, window
 from channel_gan.learning.descents import build_descent, descend, scout
 from channel_gan.learning.evidence import is_gain, needed_parents, soften
 from channel_gan.learning.regression import windows_of
-from channel_gan.pairs import Pairs, thin
 from channel_gan.training.descent import Descent
 from channel_gan.training.loop import Trainer
 

@@ -6,15 +6,15 @@ from typing import NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from channel_gan.dataset.pairs import Pairs
+from channel_gan.dsp.signals import complex_columns, real_columns
 from channel_gan.layers.drift import Drift
 from channel_gan.layers.mixer import Mixer
-from channel_gan.layout import complex_columns, real_columns
 from channel_gan.learning.common_gain import CommonGain
 from channel_gan.learning.drift_layer import Columns, build_drift
 from channel_gan.learning.front_end import FrontEnd
 from channel_gan.learning.paths import MAX_TAPS, MOST_LEFT, Paths, PathSearch
 from channel_gan.learning.transmitter import refine_transmitter
-from channel_gan.pairs import Pairs
 
 MIN_ROWS = 2000
 # The transmitter's distortion, the paths and the receiver each blur the others, so they are found in turns.

@@ -3,14 +3,14 @@
 import numpy as np
 from keras import ops
 
+from channel_gan.dataset.pairs import Pairs, thin
+from channel_gan.dsp.signals import complex_columns, real_columns
 from channel_gan.layers.envelope import Envelope, excess_power
-from channel_gan.layout import complex_columns, real_columns
 from channel_gan.learning.evidence import is_gain, ladder, soften
 from channel_gan.learning.memory import MAX_NONLINEAR_REACH
 from channel_gan.learning.regression import SELECTION_ROWS
 from channel_gan.learning.response import input_limit
-from channel_gan.pairs import Pairs, thin
-from channel_gan.sampler import apply_in_blocks
+from channel_gan.model.sampler import apply_in_blocks
 
 MAX_REACH = 1024
 MAX_WIDTH = 4

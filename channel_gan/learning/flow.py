@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from channel_gan.dataset.pairs import Pairs
 from channel_gan.layers.flow_generator import FlowGenerator
 from channel_gan.learning.drift import find_drift
 from channel_gan.learning.envelope import fit_envelope, learn_envelope, without_envelope
@@ -14,8 +15,7 @@ from channel_gan.learning.noise import learn_mixing
 from channel_gan.learning.response import learn_response
 from channel_gan.learning.spectrum import learn_colour, match_power
 from channel_gan.learning.tones import STRONG, learn_tones, strong_tones
-from channel_gan.model import ChannelModel
-from channel_gan.pairs import Pairs
+from channel_gan.model.channel_model import ChannelModel
 from channel_gan.training.loop import Trainer
 
 # About the rounding error of standardised y. A noiseless channel is given this much noise, so that it has a density.

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from channel_gan.dataset.pairs import thin
+from channel_gan.dsp.signals import real_columns
 from channel_gan.layers.mixer import Mixer
-from channel_gan.layout import real_columns
-from channel_gan.pairs import thin
 
 FITTED_ROWS = 100_000
 # A change is kept if it leaves at most this share of the residual's power.

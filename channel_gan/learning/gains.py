@@ -3,13 +3,13 @@
 import numpy as np
 from keras import ops
 
+from channel_gan.dataset.pairs import thin
+from channel_gan.layers.base import Tensor
 from channel_gan.layers.random_gains import RandomGains
-from channel_gan.layers.sampling import Tensor
 from channel_gan.learning.descents import build_descent, descend
 from channel_gan.learning.evidence import is_gain
 from channel_gan.learning.noise import HALF_LOG_TWO_PI, Splits, learn_mixing, unmix
-from channel_gan.pairs import thin
-from channel_gan.sampler import apply_in_blocks
+from channel_gan.model.sampler import apply_in_blocks
 from channel_gan.training.descent import Descent
 from channel_gan.training.loop import Trainer
 

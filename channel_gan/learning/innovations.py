@@ -6,14 +6,14 @@ from functools import partial
 import numpy as np
 from keras import ops
 
+from channel_gan.dataset.pairs import Pairs, thin
 from channel_gan.layers.turning import turn
 from channel_gan.learning.bursts import are_clustered, learn_bursts
 from channel_gan.learning.evidence import is_gain
 from channel_gan.learning.gains import learn_gains
 from channel_gan.learning.noise import learn_mixing, learn_shape, unmix
 from channel_gan.learning.turning import follows_phase, is_standard_normal
-from channel_gan.model import ChannelModel
-from channel_gan.pairs import Pairs, thin
+from channel_gan.model.channel_model import ChannelModel
 from channel_gan.training.loop import Trainer
 
 SCREEN_ROWS = 50_000

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import fft
 
+from channel_gan.dataset.pairs import MAX_MEMORY, Pairs, thin
 from channel_gan.learning.regression import NormalEquations, Windows, choose_reach, design_of, predict, windows_of
-from channel_gan.pairs import MAX_MEMORY, Pairs, thin
 
 FIRST_REACH = 8
 MAX_NONLINEAR_REACH = 12

@@ -6,12 +6,12 @@ import numpy as np
 from keras import ops
 from scipy import linalg
 
+from channel_gan.layers.base import Tensor
 from channel_gan.layers.learned_noise import LearnedNoise
 from channel_gan.layers.net_bank import NO_PARENT
-from channel_gan.layers.sampling import Tensor
 from channel_gan.learning.descents import build_descent, descend, scout
 from channel_gan.learning.evidence import is_gain, needed_parents
-from channel_gan.model import ChannelModel
+from channel_gan.model.channel_model import ChannelModel
 from channel_gan.training.descent import Descent
 from channel_gan.training.loop import Trainer
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage, signal
 
+from channel_gan.dataset.pairs import thin
+from channel_gan.dsp.tracking import Track, slow_modes, track
 from channel_gan.learning.sinusoids import fading_lines
-from channel_gan.learning.tracking import Track, slow_modes, track
-from channel_gan.pairs import thin
 
 MAX_REACH = 16
 # Taps searched, over all pairs of an input and an output.

@@ -12,9 +12,9 @@ import numpy as np
 from keras import ops
 from scipy import fft, linalg
 
+from channel_gan.dataset.pairs import Pairs
 from channel_gan.layers.cascade import Cascade, bend, steps
 from channel_gan.learning.regression import NormalEquations, chunks, design_of, predict, ridge_for, windows_of
-from channel_gan.pairs import Pairs
 
 # In nats for each real output: a step that gains less ends the descent.
 SETTLED = 0.004

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from scipy import linalg
 
+from channel_gan.dataset.pairs import Pairs, thin
 from channel_gan.learning.evidence import is_gain, ladder, soften
-from channel_gan.pairs import Pairs, thin
 
 # Row indices to a table with one row each.
 type Design = Callable[[np.ndarray], np.ndarray]

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from channel_gan.dataset.pairs import Pairs, thin
 from channel_gan.layers.mean_response import MeanResponse
 from channel_gan.learning.cascade import learn_cascade
 from channel_gan.learning.distortion import learn_distortion
 from channel_gan.learning.evidence import is_gain
 from channel_gan.learning.memory import Reaches, find_memory
 from channel_gan.learning.regression import NormalEquations, design_of, predict, ridge_for, windows_of
-from channel_gan.pairs import Pairs, thin
-from channel_gan.sampler import apply_in_blocks
+from channel_gan.model.sampler import apply_in_blocks
 from channel_gan.training.loop import Trainer
 
 MAX_NETWORK_REACH = 6

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from channel_gan.dsp.tracking import Track
 from channel_gan.learning.sinusoids import SINUSOIDS, surrogates, wander_lines
-from channel_gan.learning.tracking import Track
 
 # The local power is averaged over this many knots, which is about ten fades.
 KNOTS = 24

@@ -3,10 +3,10 @@
 import numpy as np
 from scipy import fft, linalg
 
+from channel_gan.dataset.pairs import Pairs, thin
 from channel_gan.layers.colour import Colour
 from channel_gan.learning.evidence import is_gain, ladder
 from channel_gan.learning.regression import windows_of
-from channel_gan.pairs import Pairs, thin
 
 MAX_ORDER = 64
 MAX_PREDICTORS = 256

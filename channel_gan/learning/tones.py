@@ -3,11 +3,11 @@
 import numpy as np
 from scipy import ndimage, optimize
 
+from channel_gan.dataset.pairs import Pairs, thin
+from channel_gan.dsp.spurs import Stretches, prominence
 from channel_gan.layers.tones import Tones
 from channel_gan.learning.drift import find_drift
 from channel_gan.learning.regression import SELECTION_ROWS, NormalEquations, design_of, predict, windows_of
-from channel_gan.lines import Stretches, prominence
-from channel_gan.pairs import Pairs, thin
 
 MIN_ROWS = 2000
 SEARCH_ROWS = 1 << 18

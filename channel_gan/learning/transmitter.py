@@ -5,13 +5,13 @@ from typing import NamedTuple
 import numpy as np
 from keras import ops
 
+from channel_gan.dataset.pairs import thin
+from channel_gan.dsp.signals import complex_columns, real_columns
+from channel_gan.dsp.tracking import Track
 from channel_gan.layers.cascade import STEPS, Cascade, steps
-from channel_gan.layout import complex_columns, real_columns
 from channel_gan.learning.front_end import FrontEnd
 from channel_gan.learning.regression import ROWS_PER_FEATURE, windows_of
-from channel_gan.learning.tracking import Track
-from channel_gan.pairs import thin
-from channel_gan.sampler import apply_in_blocks
+from channel_gan.model.sampler import apply_in_blocks
 
 MAX_INPUTS = 8
 # Rows fitted, times the taps of all paths.

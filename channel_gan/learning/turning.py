@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import stats
 
-from channel_gan.layout import complex_columns
+from channel_gan.dsp.signals import complex_columns
 
 HARMONICS = np.arange(1, 5)[:, None, None]
 # Smaller effects than these are learned as well without a turn.

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from keras import ops
 
-from channel_gan.input_range import InputRange
-from channel_gan.layers.sampling import Tensor
+from channel_gan.dataset.input_range import InputRange
+from channel_gan.layers.base import Tensor
 
 MAX_MESSAGES = 4096
 PROJECTION_ROUNDS = 4

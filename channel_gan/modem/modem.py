@@ -8,10 +8,11 @@ import keras
 import numpy as np
 from keras import ops
 
-from channel_gan.format_version import FORMAT_VERSION, without_version
-from channel_gan.input_range import InputRange
-from channel_gan.layers.sampling import Tensor, register
-from channel_gan.layout import as_signal, complex_columns, real_columns
+from channel_gan.dataset.input_range import InputRange
+from channel_gan.dataset.layout import as_signal
+from channel_gan.dsp.signals import complex_columns, real_columns
+from channel_gan.layers.base import Tensor, register
+from channel_gan.model.format_version import FORMAT_VERSION, without_version
 from channel_gan.modem.code import Code
 
 HIDDEN_UNITS = 64

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 from keras import ops
 
-from channel_gan.layers.sampling import Tensor
+from channel_gan.layers.base import Tensor
 from channel_gan.modem.code import Code
 from channel_gan.modem.modem import Modem
 from channel_gan.training.loop import Replicas, Rounds

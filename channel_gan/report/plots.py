@@ -7,13 +7,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
+from channel_gan.dsp.correlation import autocorrelation
+from channel_gan.dsp.signals import TINY, decibels, power, real_columns, standardised
+from channel_gan.dsp.spectra import spectrum
 from channel_gan.evaluation import Evaluation
 from channel_gan.evaluation.fading import FadingComparison
-from channel_gan.evaluation.merit import spectrum
 from channel_gan.evaluation.outcome import Outcome, Path, possible_paths
 from channel_gan.evaluation.results import Training
-from channel_gan.evaluation.signals import TINY, autocorrelation, decibels, power, standardised
-from channel_gan.layout import real_columns
 
 COLOURS = {"Capture": "#222222", "Model": "#0072b2", "Baseline": "#e69f00"}
 LINE_STYLES = {"Capture": "-", "Model": "--", "Baseline": ":"}

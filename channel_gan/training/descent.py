@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from channel_gan.compiling import compile_once
-from channel_gan.layers.sampling import Tensor
+from channel_gan.layers.base import Tensor
+from channel_gan.layers.compiling import compile_once
 from channel_gan.training.loop import Replicas, Rounds, draw_batch, restore, snapshot
 from channel_gan.training.soap import Soap
 

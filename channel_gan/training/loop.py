@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 import tensorflow as tf
 
-from channel_gan.compiling import compile_once
-from channel_gan.layers.sampling import Tensor
-from channel_gan.record import Record
+from channel_gan.layers.base import Tensor
+from channel_gan.layers.compiling import compile_once
+from channel_gan.training.record import Record
 from channel_gan.training.stopping import Schedule, StoppingRule
 
 if TYPE_CHECKING:
-    from channel_gan.model import ChannelModel
+    from channel_gan.model.channel_model import ChannelModel
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from channel_gan.layers.sampling import Tensor
+from channel_gan.layers.base import Tensor
 
 MOMENTUM, SECOND_MOMENT, COVARIANCE = 0.9, 0.99, 0.98
 WARM_UP = 30.0

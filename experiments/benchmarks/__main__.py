@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from experiments.command import Command
+from experiments.running.command import Command
 
 PARTS = ["sampling", "files", "model", "commands", "images"]
 

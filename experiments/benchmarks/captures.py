@@ -13,7 +13,7 @@ import click
 
 from experiments.benchmarks.hardware import amplifier_rows, mmwave_rows
 from experiments.benchmarks.measuring import print_row, shared_option, timed
-from experiments.command import Command
+from experiments.running.command import Command
 
 if TYPE_CHECKING:
     import numpy as np

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import click
 
 from experiments.benchmarks.measuring import print_row, timed
-from experiments.command import Command
+from experiments.running.command import Command
 
 
 @click.command(cls=Command, help=__doc__)
@@ -18,7 +18,7 @@ def main(pairs: int, seed: int) -> None:
 
     import channel_gan
     from channel_gan import channels
-    from channel_gan.evaluation import Block
+    from channel_gan.dataset.capture import Capture
 
     multipath, ripple = (0.8, 0, 0.4j, *[0] * 20, -0.3), (0.2j, 0.9, -0.3, 0.1 + 0.2j, 0.1)
     looped = "The same, fitted on a loop of 500 rows"
@@ -30,7 +30,7 @@ def main(pairs: int, seed: int) -> None:
         "Amplifier, then Doppler fading": channels.FadingAmplifier(),
         "Gilbert-Elliott bursts": channels.GilbertElliott(),
         "Two software radios": channels.SoftwareRadios(),
-        "Block fading in time": channels.QuasiStaticFading(),
+        "Capture fading in time": channels.QuasiStaticFading(),
         "Log-normal fading": channels.LogNormalFading(),
     }
     # A few Gaussian test inputs are sure to pass the extremes of the training set.
@@ -42,7 +42,7 @@ def main(pairs: int, seed: int) -> None:
         x = np.resize(x[:500], pairs) if title == looped else x
         y, test_y = link(x, rng), link(test_x, rng)
         model, seconds = timed(channel_gan.fit, x, y, seed=seed)
-        result = channel_gan.evaluate(model, test_x, test_y, train=Block(x, y))
+        result = channel_gan.evaluate(model, test_x, test_y, train=Capture(x, y))
         # Two draws differ by twice what no model can predict.
         floor = 10 * np.log10(np.var(test_y - link(test_x, rng)) / (2 * np.var(test_y)))
         scores = result.test, result.baseline

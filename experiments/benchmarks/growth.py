@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from experiments.benchmarks.measuring import best_seconds
-from experiments.command import Command
+from experiments.running.command import Command
 
 if TYPE_CHECKING:
     from growth_ae import Trainer

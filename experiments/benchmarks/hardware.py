@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import click
 
 from experiments.benchmarks.measuring import best_seconds, print_row, shared_option, timed
-from experiments.command import Command
+from experiments.running.command import Command
 
 if TYPE_CHECKING:
     import numpy as np

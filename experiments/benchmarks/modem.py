@@ -6,8 +6,8 @@ from statistics import median
 
 import click
 
-from experiments.command import Command
-from experiments.runs import prepare_folder, write_json
+from experiments.running.command import Command
+from experiments.running.runs import prepare_folder, write_json
 
 # The same ratio for the one-pass generator of Fritschek and Schaefer (arXiv 2606.17893).
 PUBLISHED_RATIOS = {"awgn": 1.03, "rayleigh": 1.71, "sspa": 7.2}
@@ -38,7 +38,7 @@ def main(
     import channel_gan
     from channel_gan.channels import PUBLISHED
     from channel_gan.modem import Code, ExactChannel, symbol_error_rate
-    from experiments.modem_links import LINKS, SSPA_NOISE_FACTOR, train_with_progress
+    from experiments.studies.modem_links import LINKS, SSPA_NOISE_FACTOR, train_with_progress
 
     results: dict[str, dict] = {}
     for name in names or PUBLISHED_RATIOS:

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from experiments.benchmarks.measuring import best_seconds, print_row, timed
-from experiments.bpsk_study import DRAWS, score_draws
-from experiments.channel_fit import METHOD
-from experiments.command import Command
+from experiments.running.channel_fit import METHOD
+from experiments.running.command import Command
+from experiments.studies.bpsk_study import DRAWS, score_draws
 
 if TYPE_CHECKING:
     import numpy as np
@@ -61,9 +61,9 @@ def race_plain_loop(rounds: int = 100, batch: int = 256) -> None:
     import numpy as np
     import tensorflow as tf
 
-    from channel_gan.layers.post_generator import build_discriminator, build_generator
-    from channel_gan.learning.post import CHECK_EVERY
-    from channel_gan.training.adversarial import Gan
+    from channel_gan.post.adversarial import Gan
+    from channel_gan.post.learning import CHECK_EVERY
+    from channel_gan.post.networks import build_discriminator, build_generator
 
     rng = np.random.default_rng(0)
     x, y = rng.standard_normal((2, 100_000, 1), np.float32)

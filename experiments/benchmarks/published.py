@@ -7,8 +7,8 @@ from statistics import median
 import click
 
 from experiments.benchmarks.measuring import print_row, timed
-from experiments.command import Command
-from experiments.runs import prepare_folder, write_whole
+from experiments.running.command import Command
+from experiments.running.runs import prepare_folder, write_whole
 
 NAMES = ["awgn", "rayleigh", "sspa", "block_fading"]
 # Sliced W1 as published. They give none for block fading.
@@ -26,7 +26,7 @@ def measure(name: str, seed: int, pairs: int, out: Path | None) -> list[float]:
 
     import channel_gan
     from channel_gan.channels import PUBLISHED
-    from channel_gan.distances import conditional_w1, sliced_w1
+    from channel_gan.dsp.distances import conditional_w1, sliced_w1
 
     (channel, width), rng = PUBLISHED[name], np.random.default_rng(seed)
     truth = partial(channel, rng=rng)

@@ -5,8 +5,8 @@ import numpy as np
 
 import channel_gan
 from channel_gan import channels
-from channel_gan.layers.post_generator import PostGenerator
-from channel_gan.record import Record
+from channel_gan.post.networks import PostGenerator
+from channel_gan.training.record import Record
 from experiments.benchmarks.measuring import best_seconds, print_row, timed
 
 ROWS = 1_000_000

@@ -1,16 +1,17 @@
 """The `channel-gan` command."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from experiments import channel_fit
 from experiments.cli.channel_inputs import Source, read_pair, refuse_overwriting, source_options
 from experiments.cli.channel_results import MODEL, REPORT, RESULTS, Run, explaining_failure_to_write
-from experiments.command import Group
-from experiments.progress import progress_bar
-from experiments.runs import prepare_folder, write_whole
+from experiments.running import channel_fit
+from experiments.running.command import Group
+from experiments.running.progress import progress_bar
+from experiments.running.runs import prepare_folder, write_whole
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -63,18 +64,18 @@ def fit(tx: Source, rx: Source, out: Path, test_fraction: float, no_align: bool,
     """
     refuse_overwriting([out / name for name in RESULTS], [tx.path, rx.path])
     prepare_folder(out, RESULTS, force)
-    capture = read_pair(tx, rx, correct=not no_align)
+    recording = read_pair(tx, rx, correct=not no_align)
 
     from channel_gan.evaluation import evaluate, hold_out
 
-    with capture.named_in_errors():
-        train, test = hold_out(capture.pair.x, capture.pair.y, capture.pair.breaks, test_fraction)
-        model = channel_fit.fit_with_progress(train.x, train.y, breaks=train.breaks, **options)
-    run = Run(out, capture, {"training_rows": len(train), "seed": options["seed"]})
+    with recording.named_in_errors():
+        train, test = hold_out(recording.capture, fraction=test_fraction)
+        model = channel_fit.fit_with_progress(train, **options)
+    run = Run(out, recording, {"training_rows": len(train), "seed": options["seed"]})
     try:
         if model.record.interrupted:
             raise KeyboardInterrupt
-        run.write(evaluate(model, test.x, test.y, breaks=test.breaks, train=train, seed=options["seed"]), model)
+        run.write(evaluate(model, test, train=train, seed=options["seed"]), model)
     except KeyboardInterrupt:
         click.echo(f"Interrupted. The best model so far is in {run.rescue(model)}.", err=True)
         raise SystemExit(INTERRUPTED_STATUS) from None
@@ -101,16 +102,16 @@ def evaluate(
     """
     refuse_overwriting([out / name for name in RESULTS if name != MODEL], [model_path, tx.path, rx.path])
     prepare_folder(out, [name for name in RESULTS if name != MODEL], force)
-    capture = read_pair(tx, rx, correct=not no_align)
+    recording = read_pair(tx, rx, correct=not no_align)
 
     import channel_gan
     from channel_gan import evaluation
 
-    model, pair = channel_gan.load(model_path), capture.pair
-    x, y = tx.in_layout(pair.x, model.x_layout), rx.in_layout(pair.y, model.y_layout)
-    with capture.named_in_errors():
-        result = evaluation.evaluate(model, x, y, breaks=pair.breaks, match_link=match_link, seed=seed)
-    run = Run(out, capture, {"model": str(model_path), "seed": seed})
+    model, capture = channel_gan.load(model_path), recording.capture
+    x, y = tx.in_layout(capture.x, model.x_layout), rx.in_layout(capture.y, model.y_layout)
+    with recording.named_in_errors():
+        result = evaluation.evaluate(model, replace(capture, x=x, y=y), match_link=match_link, seed=seed)
+    run = Run(out, recording, {"model": str(model_path), "seed": seed})
     run.write(result)
     run.echo(f"Wrote {out / REPORT}.")
 

@@ -5,16 +5,17 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import click
 
 if TYPE_CHECKING:
     import numpy as np
 
-    from channel_gan.alignment import Pair
+    from channel_gan import Capture
     from channel_gan.capture import Signal
-    from channel_gan.layout import Layout
+    from channel_gan.dataset.alignment import Alignment
+    from channel_gan.dataset.layout import Layout
 
 SIGMF_PAIR = (".sigmf-meta", ".sigmf-data")
 
@@ -45,7 +46,7 @@ class Source:
         """`values` as the model takes them. I and Q are the same signal as one complex column or as two real ones."""
         import numpy as np
 
-        from channel_gan.layout import real_columns
+        from channel_gan.dsp.signals import real_columns
 
         real = real_columns(values)
         if real.shape[1] != layout.width:
@@ -62,13 +63,16 @@ class Source:
 
 
 @dataclass(frozen=True)
-class Capture:
-    """An aligned pair and the files that it came from."""
+class Recording:
+    """An aligned capture and the files that it came from."""
 
     tx: Source
     rx: Source
-    pair: Pair
-    sample_rate: float | None
+    capture: Capture
+
+    @property
+    def alignment(self) -> Alignment:
+        return cast("Alignment", self.capture.alignment)
 
     @contextmanager
     def named_in_errors(self) -> Iterator[None]:
@@ -79,11 +83,10 @@ class Capture:
             raise ValueError(f"With {self.tx} as x and {self.rx} as y: {error}") from error
 
 
-def read_pair(tx: Source, rx: Source, correct: bool) -> Capture:
+def read_pair(tx: Source, rx: Source, correct: bool) -> Recording:
     from channel_gan.alignment import align
 
-    sent, received = tx.read(), rx.read()
-    return Capture(tx, rx, align(sent, received, correct=correct), sent.sample_rate or received.sample_rate)
+    return Recording(tx, rx, align(tx.read(), rx.read(), correct=correct))
 
 
 def source_options(*sides: str) -> Callable[[Callable[..., None]], Callable[..., None]]:

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from experiments.devices import is_chief
-from experiments.runs import staged, write_json, write_whole
+from experiments.running.devices import is_chief
+from experiments.running.runs import staged, write_json, write_whole
 
 if TYPE_CHECKING:
     from channel_gan.evaluation import Evaluation
-    from channel_gan.model import ChannelModel
-    from experiments.cli.channel_inputs import Capture
+    from channel_gan.model.channel_model import ChannelModel
+    from experiments.cli.channel_inputs import Recording
 
 MODEL, METRICS, REPORT = RESULTS = ("channel.keras", "metrics.json", "report.html")
 
@@ -35,15 +35,16 @@ class Run:
     """One command's results. `settings` are recorded beside the file names."""
 
     folder: Path
-    capture: Capture
+    recording: Recording
     settings: dict[str, Any]
 
     def write(self, evaluation: Evaluation, model: ChannelModel | None = None) -> None:
         """Write every file or none, so that a report never stands beside a model that it does not describe."""
         from channel_gan.report import write_report
 
-        capture, alignment = self.capture, self.capture.pair.alignment
-        source = {"tx": str(capture.tx), "rx": str(capture.rx), "sample_rate": capture.sample_rate, **self.settings}
+        recording, alignment = self.recording, self.recording.alignment
+        rate = recording.capture.sample_rate
+        source = {"tx": str(recording.tx), "rx": str(recording.rx), "sample_rate": rate, **self.settings}
         with explaining_failure_to_write(self.folder), staged(self.folder) as scratch:
             if model is not None:
                 model.save(scratch / MODEL)
@@ -53,7 +54,7 @@ class Run:
                 scratch / REPORT,
                 capture=self._facts(),
                 alignment_notes=list(alignment.notes) or ["No correction was made."],
-                sample_rate=capture.sample_rate,
+                sample_rate=rate,
             )
         self.echo(*alignment.notes, self._rows_used(), *_summary(evaluation))
 
@@ -72,13 +73,13 @@ class Run:
             click.echo("\n".join(lines))
 
     def _rows_used(self) -> str:
-        alignment = self.capture.pair.alignment
+        alignment = self.recording.alignment
         return f"Used {alignment.rows_used:,} of the capture's {alignment.rows_available:,} rows."
 
     def _facts(self) -> dict[str, object]:
-        facts = {"Sent (TX)": self.capture.tx, "Received (RX)": self.capture.rx, "Rows": self._rows_used()}
-        if self.capture.sample_rate:
-            facts["Sample rate"] = f"{self.capture.sample_rate:,.0f} Hz"
+        facts = {"Sent (TX)": self.recording.tx, "Received (RX)": self.recording.rx, "Rows": self._rows_used()}
+        if self.recording.capture.sample_rate:
+            facts["Sample rate"] = f"{self.recording.capture.sample_rate:,.0f} Hz"
         for name, value in self.settings.items():
             facts[name.replace("_", " ").capitalize()] = f"{value:,}" if isinstance(value, int) else value
         return facts

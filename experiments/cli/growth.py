@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from experiments import growth_options as options
-from experiments.command import Group
-from experiments.growth_run import prepare_run, run_in_folder, train_in_folder
-from experiments.growth_scoring import protocol_from_options, score_beside_pca, score_table
-from experiments.runs import prepare_folder, staged, write_json, write_whole
+from experiments.running import growth_options as options
+from experiments.running.command import Group
+from experiments.running.growth_run import prepare_run, run_in_folder, train_in_folder
+from experiments.running.growth_scoring import protocol_from_options, score_beside_pca, score_table
+from experiments.running.runs import prepare_folder, staged, write_json, write_whole
 
 if TYPE_CHECKING:
     from growth_ae import GrowthAutoencoder, Images

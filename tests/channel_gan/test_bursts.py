@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from channel_gan.dataset.pairs import Pairs
+from channel_gan.dsp.markov import log_likelihoods
 from channel_gan.layers.bursts import Bursts
 from channel_gan.learning.bursts import are_clustered, learn_bursts
-from channel_gan.markov import log_likelihoods
-from channel_gan.pairs import Pairs
 
 
 @pytest.mark.parametrize("rows", [1, 2, 16, 17, 1000])

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
+from channel_gan.dataset.pairs import Pairs
 from channel_gan.layers.cascade import STEPS
 from channel_gan.learning.cascade import learn_cascade
 from channel_gan.learning.projection import Branches, Projection
 from channel_gan.learning.response import learn_response
-from channel_gan.pairs import Pairs
 from channel_gan.training.loop import Trainer
 
 NOISE = 0.01

@@ -5,8 +5,10 @@ import pytest
 from keras import ops
 from scipy import special, stats
 
-from channel_gan import channels, fading_statistics
-from channel_gan.distances import CellDistance, conditional_w1, ks_distance, sliced_w1
+from channel_gan import channels
+from channel_gan.dsp import fading_statistics
+from channel_gan.dsp.correlation import autocorrelation
+from channel_gan.dsp.distances import CellDistance, conditional_w1, ks_distance, sliced_w1
 
 N = 200_000
 # The KS distance that a right sample of N passes once in a thousand times.
@@ -65,7 +67,7 @@ def test_doppler_fading_follows_clarke(rng):
     gain = fading_statistics.estimate_gain(x, channels.DopplerFading(doppler, snr_db=40)(x, rng))
     # There are about 20,000 independent fades, so each statistic is good to a percent or two.
     expected = special.j0(2 * np.pi * doppler * np.arange(151))
-    np.testing.assert_allclose(fading_statistics.autocorrelation(gain, 150), expected, atol=0.03)
+    np.testing.assert_allclose(autocorrelation(gain, range(150 + 1)), expected, atol=0.03)
     rate = (2 * np.pi) ** 0.5 * doppler * level * np.exp(-(level**2))
     assert fading_statistics.fades(gain) == pytest.approx((rate, (1 - np.exp(-(level**2))) / rate), rel=0.05)
 

@@ -13,7 +13,8 @@ import tensorflow as tf
 cpu = tf.config.list_physical_devices("CPU")[0]
 tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
 import numpy as np, channel_gan
-from channel_gan import channels, distances
+from channel_gan.dsp import distances
+from channel_gan import channels
 from channel_gan.training.loop import Replicas
 strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
 
@@ -29,7 +30,8 @@ print(np.mean(square - mean**2), distances.ks_distance(draws, lambda y: channel.
 
 WORKER = """
 import sys, numpy as np
-from experiments import fading, study
+from experiments.studies import study
+from experiments import fading
 fit = study.fit_with_progress
 def fit_and_note(*args, **options):
     model = fit(*args, **options)

@@ -4,12 +4,14 @@ import numpy as np
 import pytest
 
 import channel_gan
-from channel_gan import channels, fading_statistics
+from channel_gan import channels
 from channel_gan.channels.time_varying import jakes_gain
+from channel_gan.dataset.pairs import Pairs
+from channel_gan.dsp import fading_statistics
+from channel_gan.dsp.correlation import autocorrelation
 from channel_gan.layers.oscillators import SEED_WIDTH
 from channel_gan.learning.drift import find_drift
 from channel_gan.learning.sinusoids import wander_lines
-from channel_gan.pairs import Pairs
 
 NOISE = 0.03
 
@@ -62,9 +64,7 @@ def test_doppler_fading_keeps_its_time_structure(rng):
     model = channel_gan.fit(x, y, epochs=1)
     drawn = model.sample(x, seed=3)
     measured, learned = (fading_statistics.estimate_gain(x, each) for each in (y, drawn))
-    np.testing.assert_allclose(
-        *(fading_statistics.autocorrelation(gain, 140) for gain in (learned, measured)), atol=0.08
-    )
+    np.testing.assert_allclose(*(autocorrelation(gain, range(140 + 1)) for gain in (learned, measured)), atol=0.08)
     assert fading_statistics.fades(learned) == pytest.approx(fading_statistics.fades(measured), rel=0.2)
     noise = np.random.default_rng(3).standard_normal((len(x), model.noise_width), np.float32)
     np.testing.assert_allclose(drawn, np.array(model.generate(model.x_layout.to_real(x), noise)) @ [1, 1j], atol=2e-3)

@@ -5,17 +5,18 @@ import pytest
 from scipy.signal import lfilter
 
 import channel_gan
-from channel_gan import channels, fading_statistics
-from channel_gan.distances import ks_distance
-from channel_gan.layout import real_columns
+from channel_gan import channels
+from channel_gan.dataset.pairs import Pairs
+from channel_gan.dsp.correlation import autocorrelation
+from channel_gan.dsp.distances import ks_distance
+from channel_gan.dsp.signals import real_columns
 from channel_gan.learning.drift import find_drift
 from channel_gan.learning.envelope import learn_envelope
 from channel_gan.learning.memory import Reaches, find_memory
 from channel_gan.learning.regression import NormalEquations
 from channel_gan.learning.spectrum import learn_colour
 from channel_gan.learning.turning import follows_phase
-from channel_gan.pairs import Pairs
-from channel_gan.training.adversarial import Gan
+from channel_gan.post.adversarial import Gan
 from channel_gan.training.stopping import Schedule, StoppingRule
 from experiments.benchmarks.hardware import amplifier_rows
 
@@ -40,7 +41,7 @@ def test_memory_distortion_and_noise_colour_are_learned(flow_memory_model, ampli
     noise_power = 0.03**2 * 4 * (1 + 0.8**2 + 0.3**2)
     assert flow_memory_model.memory >= 1
     assert [np.mean(np.abs(measured) ** 2), np.var(drawn)] == pytest.approx([noise_power] * 2, rel=0.15)
-    np.testing.assert_allclose(*(fading_statistics.autocorrelation(each, 5) for each in (drawn, measured)), atol=0.05)
+    np.testing.assert_allclose(*(autocorrelation(each, range(5 + 1)) for each in (drawn, measured)), atol=0.05)
 
 
 def test_a_gain_that_sags_with_power_and_the_arc_of_phase_noise_are_learned(flow_long_memory_model, warming_link, rng):

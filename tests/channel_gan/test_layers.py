@@ -6,16 +6,16 @@ import pytest
 import tensorflow as tf
 from scipy import signal, special, stats
 
-from channel_gan.fading_statistics import autocorrelation
+from channel_gan.dsp.correlation import autocorrelation
 from channel_gan.layers import spline
 from channel_gan.layers.colour import Colour
 from channel_gan.layers.drift import Drift
 from channel_gan.layers.learned_noise import LearnedNoise
 from channel_gan.layers.oscillators import SEED_WIDTH
-from channel_gan.layers.post_generator import build_discriminator, build_generator
 from channel_gan.layers.random_gains import RandomGains
-from channel_gan.layers.sampling import to_uniform
 from channel_gan.layers.windows import correlate
+from channel_gan.post.networks import build_discriminator, build_generator
+from channel_gan.post.sampling import to_uniform
 
 
 @pytest.fixture(params=range(3))
@@ -107,4 +107,4 @@ def test_drift_is_rayleigh_from_the_first_row_and_has_its_spectrum(normal):
 
     assert stats.kstest(np.abs(gains(3000, 1)[:, 0]), stats.rayleigh(scale=0.5**0.5).cdf).pvalue > 1e-3
     expected = special.j0(0.02 * np.pi * np.arange(101))
-    np.testing.assert_allclose(autocorrelation(gains(1, 200_000)[0], 100), expected, atol=0.03)
+    np.testing.assert_allclose(autocorrelation(gains(1, 200_000)[0], range(101)), expected, atol=0.03)

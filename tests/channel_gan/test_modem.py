@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from channel_gan.input_range import InputRange
+from channel_gan.dataset.input_range import InputRange
 from channel_gan.modem import Code, ExactChannel, Modem, symbol_error_rate, train_modem
 
 DISC = InputRange((-2.0, -2.0), (2.0, 2.0), (2.0,))

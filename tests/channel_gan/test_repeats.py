@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from scipy import signal
 
 import channel_gan
+from channel_gan.dataset.pairs import Pairs
 from channel_gan.learning.memory import find_memory
-from channel_gan.pairs import Pairs
 
 
 def waveform(rows, rng, band=0.3):

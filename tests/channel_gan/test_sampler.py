@@ -6,7 +6,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from channel_gan.sampler import padded_rows, plan_blocks
+from channel_gan.model.sampler import padded_rows, plan_blocks
 
 
 @settings(derandomize=True, deadline=None, max_examples=60)

@@ -6,8 +6,8 @@ from scipy import signal
 
 import channel_gan
 from channel_gan.channels.time_varying import jakes_gain
+from channel_gan.dataset.pairs import Pairs
 from channel_gan.learning.tones import learn_tones, strong_tones
-from channel_gan.pairs import Pairs
 
 ROWS = 40_000
 TIME = np.arange(ROWS)

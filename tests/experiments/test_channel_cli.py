@@ -14,8 +14,8 @@ from scipy.io import savemat
 import channel_gan
 import channel_gan.report
 from channel_gan.capture import read_signal, write_signal
-from experiments import channel_fit
 from experiments.cli.channel import main
+from experiments.running import channel_fit
 
 
 def run(*arguments):

@@ -6,7 +6,7 @@ import sys
 
 COMMAND = """
 import click
-from experiments.command import Command
+from experiments.running.command import Command
 
 @click.command(cls=Command)
 def main():

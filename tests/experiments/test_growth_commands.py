@@ -20,7 +20,7 @@ from experiments import growth, growth_studies
 from experiments.benchmarks.growth import timings
 from experiments.benchmarks.growth_baseline import build_baseline
 from experiments.cli.growth import main, png_names
-from experiments.growth_run import train_in_folder
+from experiments.running.growth_run import train_in_folder
 from growth_ae.evaluation.pixels import psnr
 from growth_ae.pca import fit_pca
 

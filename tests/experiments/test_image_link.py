@@ -7,7 +7,7 @@ from scipy.ndimage import gaussian_filter
 
 import growth_ae
 from experiments import image_link
-from experiments.analogue_link import rayleigh
+from experiments.studies.analogue_link import rayleigh
 
 
 def test_the_true_channel_has_unit_mean_power_gain_and_the_stated_snr():

@@ -6,7 +6,7 @@ from click.testing import CliRunner
 
 from experiments import modem
 from experiments.benchmarks import modem as benchmark
-from experiments.modem_links import Link
+from experiments.studies.modem_links import Link
 
 QUICK = ["--pairs", "5000", "--channel-epochs", "200", "--steps", "200", "--errors", "300"]
 

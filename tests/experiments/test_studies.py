@@ -12,7 +12,7 @@ import channel_gan
 import experiments
 from channel_gan import channels
 from experiments import awgn, doppler, qam16, sampling_layer
-from experiments.runs import prepare_folder, staged
+from experiments.running.runs import prepare_folder, staged
 
 
 def run(command, out, *options):

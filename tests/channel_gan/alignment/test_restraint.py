@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from scipy import signal
 
-from channel_gan.alignment import Alignment, align
+from channel_gan.alignment import align
 from channel_gan.capture import Signal, read_signal
+from channel_gan.dataset.alignment import Alignment
 
 N = 20_000
 ALIGNED = {

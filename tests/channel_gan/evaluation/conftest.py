@@ -5,9 +5,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from channel_gan.input_range import InputRange
-from channel_gan.layout import Layout
-from channel_gan.record import Record
+from channel_gan.dataset.input_range import InputRange
+from channel_gan.dataset.layout import Layout
+from channel_gan.training.record import Record
 
 
 @pytest.fixture(scope="session")

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from channel_gan.evaluation.merit import evm_percent, nmse_db, occupied_band
+from channel_gan.dsp.spectra import occupied_band
+from channel_gan.evaluation.merit import aclr_db, evm_percent, nmse_db
 
 ROWS = 1 << 15
 
@@ -30,7 +31,7 @@ def test_aclr_is_that_of_the_worse_side(centre):
     y = x + noise_between(centre + 0.1, 0.5, 1e-3, 1) + noise_between(-0.5, centre - 0.1, 1e-4, 2)
     band = occupied_band(x)
     assert (band.low, band.high) == pytest.approx((centre - 0.1, centre + 0.1), abs=0.005)
-    assert band.aclr_db(y) == pytest.approx(30, abs=0.3)
+    assert aclr_db(band, y) == pytest.approx(30, abs=0.3)
 
 
 def test_a_signal_at_one_sample_a_symbol_has_no_adjacent_channel():

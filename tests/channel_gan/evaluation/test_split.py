@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from channel_gan.evaluation import Block, hold_out
+from channel_gan.dataset.capture import Capture
+from channel_gan.evaluation import hold_out
 from channel_gan.evaluation.split import MAX_TEST_ROWS
 
 
@@ -23,6 +24,6 @@ def test_a_short_capture_is_refused_with_the_length_needed():
 
 
 def test_rows_near_an_edge_or_a_break_lack_context():
-    block = Block(np.arange(10), np.arange(10), breaks=[4])
+    block = Capture(np.arange(10), np.arange(10), breaks=[4])
     assert np.flatnonzero(block.inner_rows(1)).tolist() == [1, 2, 5, 6, 7, 8]
     assert block.longest_stretch().x.tolist() == [4, 5, 6, 7, 8, 9]

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from scipy.signal import firwin, lfilter
 
-from channel_gan.evaluation import Block, evaluate
+from channel_gan.dataset.capture import Capture
+from channel_gan.evaluation import evaluate
 
 ROWS = 8_000
 
@@ -165,9 +166,9 @@ def test_likelihoods_are_in_the_same_units_and_the_baseline_learns_from_the_trai
 
     x, y = QPSK[:3000], white(0.1)(QPSK[:3000], np.random.default_rng(1))
     model = stand_in(white(0.1), same, x, log_prob=log_prob)
-    result = evaluate(model, x, y, train=Block(QPSK, white(0.1)(QPSK, np.random.default_rng(2))))
+    result = evaluate(model, x, y, train=Capture(QPSK, white(0.1)(QPSK, np.random.default_rng(2))))
     assert result.baseline.log_likelihood == pytest.approx(result.test.log_likelihood, abs=0.01)
-    assert evaluate(model, x, y, train=Block(QPSK, -QPSK)).baseline.nmse_db == pytest.approx(6, abs=0.1)
+    assert evaluate(model, x, y, train=Capture(QPSK, -QPSK)).baseline.nmse_db == pytest.approx(6, abs=0.1)
 
 
 def test_rows_beside_a_break_are_left_out(stand_in):

@@ -1,0 +1,1 @@
+"""Signal processing and statistics in NumPy and SciPy, shared by alignment, learning and evaluation."""

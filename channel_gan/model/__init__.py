@@ -1,0 +1,1 @@
+"""The learned channel: its calls, its sampler and its file."""

@@ -1,0 +1,1 @@
+"""The steps and figures that the experiments are composed of."""
