@@ -10,10 +10,13 @@ from channel_gan.model.channel_model import ChannelModel
 
 
 def load(path: str | Path) -> ChannelModel:
-    """`keras.models.load_model` in safe mode, with one clear error for anything that is not a whole channel model."""
-    path = Path(path)
+    """`keras.models.load_model` in safe mode, with one clear error for anything that is not a whole channel model.
+
+    `path` is the model's file, or a folder that holds it as channel.keras.
+    """
+    path = Path(path, "channel.keras") if Path(path).is_dir() else Path(path)
     if not path.is_file():
-        raise ValueError(f"{path} does not exist. Give the .keras file that fit wrote.")
+        raise ValueError(f"{path} does not exist. Give the .keras file that fit wrote, or its folder.")
     try:
         with zipfile.ZipFile(path) as archive:
             kind = json.loads(archive.read("config.json")).get("registered_name")

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any, cast
 
 import click
 
+from experiments.cli.channel_results import MODEL
+
 if TYPE_CHECKING:
     import numpy as np
 
@@ -119,7 +121,11 @@ def source_options(*sides: str) -> Callable[[Callable[..., None]], Callable[...,
 
 
 def refuse_overwriting(outputs: list[Path], inputs: list[Path]) -> None:
-    """Raise ValueError if writing an output would replace an input, under any of its names, or a folder above one."""
+    """Raise ValueError if writing an output would replace an input, under any of its names, or a folder above one.
+
+    An input that is a folder stands for the model in it.
+    """
+    inputs = [path / MODEL if path.is_dir() else path for path in inputs]
     sources = [file for path in inputs for file in _files_of(path) if file.exists()]
     for output in (file for path in outputs for file in _files_of(path) if file.exists()):
         for source in sources:
