@@ -1,6 +1,7 @@
 """What happened in training. It is saved with the model."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 
 @dataclass
@@ -9,6 +10,9 @@ class Record:
 
     `distances` are on held-out pairs. For the flow they are negative log-likelihoods, in nats a row of standardised
     y; for the other methods, a conditional Wasserstein distance in standard deviations of y.
+
+    `proposals` has an entry for each time that the flow considered a part: its `name`, its held-out `gain` in nats a
+    row (None if nothing was proposed), whether it was `accepted`, and the `reason`.
     """
 
     epochs: list[int] = field(default_factory=list)
@@ -18,3 +22,4 @@ class Record:
     best_epoch: int = 0
     stop_reason: str = ""
     interrupted: bool = False
+    proposals: list[dict[str, Any]] = field(default_factory=list)
