@@ -1,13 +1,13 @@
-"""Files of arrays: NumPy, MATLAB and HDF5. Nothing is ever unpickled."""
+"""Files of arrays: NumPy, MATLAB, Octave and HDF5. Nothing is ever unpickled."""
 
 import re
 import zipfile
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from math import prod
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -17,7 +17,11 @@ from channel_gan.capture.signal import complex_from
 from channel_gan.capture.table import MAX_COLUMNS, Table, check_loadable, split_columns
 
 _RATE_NAME = re.compile(r"fs|samp(le|ling)?_?(rate|freq|frequency)(_?hz)?", re.IGNORECASE)
-_KEY_OPTIONS = "--tx-key or --rx-key"
+# A variable in Octave's text: name, type, sizes and values. Sizes after "ndims" are a line of their own.
+_OCTAVE_ARRAY = re.compile(
+    r"# name: (\w+)\n# type: (?:global )?(?:float |bool |u?int\d+ )?(complex )?(?:matrix|scalar)\n"
+    r"(?:# rows: (\d+)\n# columns: (\d+)\n|# ndims: \d+\n(.*)\n)?([^#]*)"
+)
 
 
 @dataclass(frozen=True)
@@ -98,6 +102,25 @@ def read_hdf5(path: Path, key: str | None) -> Table:
     return _choose(path, variables, key and key.strip("/").replace("/", "."))
 
 
+def read_octave(path: Path, key: str | None) -> Table:
+    """Read one variable of the text that Octave's `save` writes by default."""
+
+    def load(text: str, is_complex: bool, shape: tuple[int, ...], order: Literal["C", "F"]) -> np.ndarray:
+        with reading_as(path, "Octave text"):
+            values = np.fromstring(text.translate(str.maketrans("(,)", "   ")).replace("NA", "NaN"), sep=" ")
+            if len(values) != (expected := prod(shape) * (1 + is_complex)):
+                raise ValueError(f"a variable has {len(values):,} numbers, where its header gives {expected:,}")
+        return values.view(complex if is_complex else float).reshape(shape, order=order)
+
+    check_loadable(path, path.stat().st_size)
+    variables: dict[str, _Variable] = {}
+    for name, is_complex, rows, columns, sides, text in _OCTAVE_ARRAY.findall(path.read_text("utf-8", "replace")):
+        shape = tuple(map(int, re.findall(r"\d+", f"{rows} {columns} {sides}")))
+        unique = f"{name}.{len(variables) + 1}" if name in variables else name  # Two structs may share a field's name.
+        variables[unique] = _Variable(shape, partial(load, text, bool(is_complex), shape, "F" if sides else "C"))
+    return replace(_choose(path, variables, key), lacks_complex_type=True)
+
+
 def _members(name: str, value: Any) -> Iterator[tuple[str, _Variable]]:
     """The numeric arrays inside a MATLAB struct or cell array, named as in `run.rx` and `runs.1`."""
     if isinstance(value, dict):
@@ -121,10 +144,10 @@ def _choose(path: Path, variables: dict[str, _Variable], key: str | None) -> Tab
     elif len(signals) == 1 or (len(signals) == 2 and quadrature_partners(tuple(signals))):
         chosen = list(signals)
     else:
-        raise ValueError(f"{path} holds several variables: {listing}. Choose one with {_KEY_OPTIONS}.")
+        raise ValueError(f"{path} holds several variables: {listing}. Choose one with `key`.")
     for name in chosen:
         if name not in signals:
-            raise ValueError(f"{path} has no signal called '{name}'. It holds {listing}. Choose with {_KEY_OPTIONS}.")
+            raise ValueError(f"{path} has no signal called '{name}'. It holds {listing}. Choose with `key`.")
 
     rate = _stated_rate(variables)
     if len(chosen) == 1:
@@ -133,7 +156,7 @@ def _choose(path: Path, variables: dict[str, _Variable], key: str | None) -> Tab
         return _table(path, array, names or (), rate)
     tables = [_table(path, signals[name].load()) for name in chosen]
     if any(table.rows != tables[0].rows or len(table.fetch(0, 1)) != 1 for table in tables):
-        raise ValueError(f"{path}: {', '.join(chosen)} are not vectors of one length. Choose with {_KEY_OPTIONS}.")
+        raise ValueError(f"{path}: {', '.join(chosen)} are not vectors of one length. Choose with `key`.")
     return Table(
         tables[0].rows, lambda start, stop: [table.fetch(start, stop)[0] for table in tables], tuple(chosen), rate
     )

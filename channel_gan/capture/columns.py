@@ -7,7 +7,6 @@ import numpy as np
 from channel_gan.capture.signal import Signal, complex_from
 from channel_gan.capture.table import Table
 
-_OPTIONS = "--tx-columns or --rx-columns"
 _IQ_WORDS = (
     ("i", "q"),
     ("re", "im"),
@@ -18,12 +17,14 @@ _IQ_WORDS = (
 )
 _TIME_NAME = re.compile(r"(^|[^a-z])(time|timestamp|date|datetime|index|idx)($|[^a-z])")
 _COUNTER_NAME = re.compile(r"(t|n|k|no|nr|row|samples?|seconds?|secs?)($|[^a-z])")
-_TIME_UNIT = re.compile(r"[ _(\[/](s|ms|us|µs|μs|ns|ps)[)\]]?$")
-_SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ns": 1e-9, "ps": 1e-12}
+_TIME_UNIT = re.compile(r"(?:^|[ _(\[/])([munpµμ]?)(?:s|secs?|seconds?)[)\]]?$")
+_SECONDS = {"": 1.0, "m": 1e-3, "u": 1e-6, "µ": 1e-6, "μ": 1e-6, "n": 1e-9, "p": 1e-12}
+# Oscilloscopes give seconds without saying so. Times that step more slowly than this may be in a smaller unit.
+_MIN_UNSTATED_RATE = 1e3
 _ROWS_INSPECTED = 1 << 16
 
 
-def select_columns(table: Table, option: str | None, name: str) -> Signal:
+def select_columns(table: Table, option: str | None, name: str, sample_rate: float | None) -> Signal:
     """The signal in the columns that `option` names (see `read_signal`), or in all but time, index and text."""
     if table.rows == 0:
         raise ValueError(f"{name} holds no samples. Record or export it again.")
@@ -48,11 +49,11 @@ def select_columns(table: Table, option: str | None, name: str) -> Signal:
         for column in group:
             if column not in numeric or (len(group) == 2 and column not in real):
                 kind = "real numbers" if len(group) == 2 else "numbers"
-                raise ValueError(f"{name}: column {column} does not hold {kind}. Choose others with {_OPTIONS}.")
+                raise ValueError(f"{name}: column {column} does not hold {kind}. Choose others with `columns`.")
             if column in clocks and not as_stored:
                 raise ValueError(
                     f"{name}: column {column} is a time or an index. Columns count from 0: choose others with "
-                    f"{_OPTIONS}. If it is a ramp that you sent, write real:{option}."
+                    f"`columns`. If it is a ramp that you sent, write real:{option}."
                 )
     if not groups:
         raise ValueError(f"{name} holds only times, indices or text. Export the samples too.")
@@ -71,9 +72,16 @@ def select_columns(table: Table, option: str | None, name: str) -> Signal:
         chosen = [stored[g[0]] if len(g) == 1 else complex_from(stored[g[0]], stored[g[1]]) for g in groups]
         return chosen[0] if len(chosen) == 1 else np.stack(chosen, axis=1)
 
-    rates = (_rate_of_clock(numeric[column], names[column]) for column in clocks)
-    rate = table.sample_rate if table.sample_rate is not None else next(filter(None, rates), None)
-    return Signal(name, table.rows, fetch, rate)
+    stated, guessed = [table.sample_rate], []
+    for column in clocks:
+        unit = _TIME_UNIT.search((table.units or names)[column].casefold())
+        if rate := _rate_of_clock(numeric[column] * (_SECONDS[unit[1]] if unit else 1.0)):
+            if unit:
+                stated.append(rate)
+            elif rate >= _MIN_UNSTATED_RATE:
+                guessed.append(rate)
+    rate = next((rate for rate in (*stated, sample_rate, *guessed) if rate is not None), None)
+    return Signal(name, table.rows, fetch, rate, table.breaks)
 
 
 def quadrature_partners(names: tuple[str, ...]) -> dict[int, int]:
@@ -101,7 +109,7 @@ def _parse(option: str, names: tuple[str, ...], file_name: str) -> list[list[int
         if word and folded.count(word.casefold()) == 1:
             return folded.index(word.casefold())
         listing = ", ".join(f"{column} {name}".strip() for column, name in enumerate(names))
-        raise ValueError(f"{file_name} has no single column '{word}'. It has: {listing}. Choose with {_OPTIONS}.")
+        raise ValueError(f"{file_name} has no single column '{word}'. It has: {listing}. Choose with `columns`.")
 
     return [
         [number(word) for word in ([item] if item.strip().casefold() in folded else item.split("+", 1))]
@@ -121,12 +129,10 @@ def _is_clock(values: np.ndarray, name: str, judge_by_values: bool) -> bool:
     return judge_by_values and bool(np.all(steps >= 0) and ticks >= min(max(steps.size, 3), 100))
 
 
-def _rate_of_clock(times: np.ndarray, name: str) -> float | None:
-    """The sample rate, from a time column that states its unit and steps evenly."""
-    unit = _TIME_UNIT.search(name.casefold())
-    if unit is None or len(times) < 100 or times[-1] <= times[0]:
+def _rate_of_clock(seconds: np.ndarray) -> float | None:
+    """The sample rate, if the times step evenly but for their rounding. One lost row puts some half a step out."""
+    if len(seconds) < 100 or not np.isfinite(seconds).all():
         return None
-    step = (times[-1] - times[0]) / (len(times) - 1)
-    if np.abs(times - times[0] - step * np.arange(len(times))).max() > step / 10:
-        return None
-    return float(f"{1 / (step * _SECONDS[unit[1]]):.7g}")
+    rows, times = np.arange(len(seconds)), seconds.astype(float) - float(seconds[0])
+    step, start = np.polyfit(rows, times, 1)
+    return float(f"{1 / step:.7g}") if np.abs(times - start - step * rows).max() < step / 3 else None

@@ -31,7 +31,7 @@ class Signal:
         if self.sample_rate is not None and not 0 < self.sample_rate < np.inf:
             raise ValueError(
                 f"{self.name} has a sample rate of {self.sample_rate}. "
-                "Give a positive number of samples a second, in the file or with --sample-rate."
+                "Give a positive number of samples a second, in the file or with `sample_rate`."
             )
 
     @classmethod

@@ -19,6 +19,8 @@ class Table:
         fetch: Returns rows `start` to `stop` as one (n,) array a column. A column of text is None.
         names: One a column, where the file has them.
         sample_rate: Where the file states one.
+        units: One a column, where the file has a row of them.
+        breaks: The rows at which the file says that the recording restarts.
         lacks_complex_type: The format usually stores I and Q side by side, so two unnamed columns are I and Q.
         may_hold_time: The format is a general table, so a column may be a time or an index.
     """
@@ -27,6 +29,8 @@ class Table:
     fetch: Callable[[int, int], list[np.ndarray | None]]
     names: tuple[str, ...] = ()
     sample_rate: float | None = None
+    units: tuple[str, ...] = ()
+    breaks: tuple[int, ...] = ()
     lacks_complex_type: bool = False
     may_hold_time: bool = False
 
@@ -34,13 +38,6 @@ class Table:
 def split_columns(values: np.ndarray) -> list[np.ndarray | None]:
     """The columns of an (n,) or (n, d) array."""
     return list(values.reshape(len(values), -1).T)
-
-
-def centred(values: np.ndarray) -> np.ndarray:
-    """Move unsigned converter counts to the middle of their range: rtl-sdr's 0 to 255 becomes ±127.5."""
-    if values.dtype.kind != "u":
-        return values
-    return values.astype(np.result_type(values.dtype, np.float32)) - np.iinfo(values.dtype).max / 2
 
 
 def check_loadable(path: Path, size: int) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from channel_gan.capture.raw import type_of_suffix
+from channel_gan.capture.raw import type_named
 
 # SciPy and Octave read MATLAB v5, but it is written in one piece. Longer signals are streamed as v7.3.
 _MAX_MAT5_VALUES = 1 << 24
@@ -32,7 +32,9 @@ class _Stream:
 def check_writable_format(path: str | PathLike[str], columns: int = 1) -> None:
     """Raise ValueError unless `path` names a format that holds a signal of this many columns. Complex counts as one."""
     if _writer(Path(path)) is _write_raw and columns > 1:
-        raise ValueError(f"{path} is raw I/Q, which cannot hold {columns} columns. End --out in .npy or .sigmf-meta.")
+        raise ValueError(
+            f"{path} is raw I/Q, which cannot hold {columns} columns. End its name in .npy or .sigmf-meta."
+        )
 
 
 def write_signal(
@@ -70,11 +72,16 @@ def _writer(path: Path) -> Callable[[Path, _Stream], None]:
     suffix = path.suffix.lower()
     if suffix in _WRITERS:
         return _WRITERS[suffix]
-    if type_of_suffix(path) == "complex64" or suffix in (".bin", ".dat", ".iq", ".raw"):
+    if (type_named(suffix) == type_named("complex64") and suffix != ".float") or suffix in (
+        ".bin",
+        ".dat",
+        ".iq",
+        ".raw",
+    ):
         return _write_raw
     raise ValueError(
         f"{path} names no format that can be written. "
-        "End --out in .npy, .cf32 (raw complex64), .sigmf-meta, .sigmf, .mat, .csv or .tsv."
+        "End its name in .npy, .cf32 (raw complex64), .sigmf-meta, .sigmf, .mat, .csv or .tsv."
     )
 
 

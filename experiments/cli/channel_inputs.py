@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, cast
 import click
 
 from experiments.cli.channel_results import MODEL
+from experiments.running.command import naming_flags
 
 if TYPE_CHECKING:
     import numpy as np
@@ -40,9 +41,10 @@ class Source:
     def read(self) -> Signal:
         from channel_gan.capture import read_signal
 
-        return read_signal(
-            self.path, dtype=self.dtype, key=self.key, columns=self.columns, sample_rate=self.sample_rate
-        )
+        with naming_flags({name: f"--{self.side}-{name}" for name in ("dtype", "key", "columns")}):
+            return read_signal(
+                self.path, dtype=self.dtype, key=self.key, columns=self.columns, sample_rate=self.sample_rate
+            )
 
     def in_layout(self, values: np.ndarray, layout: Layout) -> np.ndarray:
         """`values` as the model takes them. I and Q are the same signal as one complex column or as two real ones."""
@@ -96,14 +98,14 @@ def source_options(*sides: str) -> Callable[[Callable[..., None]], Callable[...,
     rate = click.FloatRange(0, min_open=True)
     parameters = [
         *(click.argument(side, type=click.Path(path_type=Path)) for side in sides),
-        click.option("--dtype", metavar="TYPE", help="Samples of a headerless file: complex64, int16, int8, uint8."),
+        click.option("--dtype", metavar="TYPE", help="Samples of a headerless file: complex64, int16, ci16_be..."),
         click.option("--sample-rate", type=rate, metavar="HZ", help="For a file that states none."),
     ]
     for side in sides:
         name = side.upper()
         parameters += [
             click.option(f"--{side}-dtype", metavar="TYPE", help=f"As --dtype, for {name} alone."),
-            click.option(f"--{side}-key", metavar="NAME", help=f"{name}'s variable in a .mat, .npz or HDF5 file."),
+            click.option(f"--{side}-key", metavar="NAME", help=f"{name}'s variable, or its SigMF recording."),
             click.option(f"--{side}-columns", metavar="LIST", help=f"{name}'s columns, by name or from 0: 1, or I,Q."),
         ]
 
@@ -125,13 +127,14 @@ def refuse_overwriting(outputs: list[Path], inputs: list[Path]) -> None:
 
     An input that is a folder stands for the model in it.
     """
-    inputs = [path / MODEL if path.is_dir() else path for path in inputs]
-    sources = [file for path in inputs for file in _files_of(path) if file.exists()]
-    for output in (file for path in outputs for file in _files_of(path) if file.exists()):
+    from channel_gan.capture import files_of
+
+    sources = [file for path in inputs for file in files_of(path / MODEL if path.is_dir() else path) if file.exists()]
+    for output in (file for path in outputs for file in _files_written(path) if file.exists()):
         for source in sources:
             if output.samefile(source) or source.resolve().is_relative_to(output.resolve()):
                 raise ValueError(f"Writing {output} would overwrite the input {source}. Choose another --out.")
 
 
-def _files_of(path: Path) -> list[Path]:
+def _files_written(path: Path) -> list[Path]:
     return [path.with_suffix(suffix) for suffix in SIGMF_PAIR] if path.suffix.lower() in SIGMF_PAIR else [path]

@@ -2,6 +2,8 @@
 
 import re
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import click
@@ -19,8 +21,21 @@ FLAGS = {
 }
 
 
-def with_flags(message: str) -> str:
-    return re.sub(r"`([\w=]+)`", lambda found: FLAGS.get(found[1], found[0]), message)
+@contextmanager
+def naming_flags(flags: dict[str, str]) -> Iterator[None]:
+    """Within this, errors and warnings name these flags in place of the arguments. The innermost use comes first."""
+
+    def with_flags(message: object) -> str:
+        return re.sub(r"`([\w=]+)`", lambda found: flags.get(found[1], found[0]), str(message))
+
+    show = warnings.showwarning
+    warnings.showwarning = lambda message, *place, **options: show(with_flags(message), *place, **options)
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(with_flags(error)) from error
+    finally:
+        warnings.showwarning = show
 
 
 class Command(click.Command):
@@ -29,13 +44,12 @@ class Command(click.Command):
     def invoke(self, ctx: click.Context) -> Any:
         start_tensorflow()
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: click.echo(
-                f"Warning: {with_flags(str(message))}", err=True
-            )
+            warnings.showwarning = lambda message, *_, **__: click.echo(f"Warning: {message}", err=True)
             try:
-                return super().invoke(ctx)
+                with naming_flags(FLAGS):
+                    return super().invoke(ctx)
             except (ValueError, OSError) as error:
-                raise click.ClickException(with_flags(str(error))) from error
+                raise click.ClickException(str(error)) from error
 
 
 class Group(click.Group):

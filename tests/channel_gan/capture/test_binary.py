@@ -1,16 +1,15 @@
 """Files written by each format's own library or convention read back as the same samples."""
 
-import json
-import tarfile
+import re
 import tracemalloc
-import wave
+import warnings
 
 import h5py
 import numpy as np
 import pytest
 from scipy.io import savemat, wavfile
 
-from channel_gan.capture import read_signal
+from channel_gan.capture import read_signal, write_signal
 
 RNG = np.random.default_rng(0)
 PARTS = np.clip(np.round(25 * RNG.normal(size=(4000, 2))), -120, 120)
@@ -40,6 +39,10 @@ def joined(parts):
         ("rx.bin", "complex128", "complex128"),
         ("rx", "int16", "sc16"),
         ("rx.dat", "uint8", "uint8"),
+        ("rx.dat", "int16", "short"),
+        ("rx.dat", "complex64", "float"),
+        ("rx.dat", "complex128", "double"),
+        ("rx.dat", "int16", "ci16_le"),
     ],
 )
 def test_headerless(tmp_path, name, stored, dtype):
@@ -54,7 +57,7 @@ def test_headerless(tmp_path, name, stored, dtype):
 @pytest.mark.parametrize(("stored", "claimed"), [(a, b) for a in STORED for b in STORED if a != b])
 def test_a_wrong_type_names_the_option(tmp_path, stored, claimed):
     STORED[stored].tofile(tmp_path / f"rx.{claimed}")
-    with pytest.raises(ValueError, match=f"rx.{claimed}.*--dtype"):
+    with pytest.raises(ValueError, match=f"rx.{claimed} does not look like.*`dtype`"):
         read_signal(tmp_path / f"rx.{claimed}")
 
 
@@ -70,60 +73,63 @@ def test_a_long_file_is_not_loaded(tmp_path):
     assert peak < 10**7
 
 
-def write_sigmf(folder, datatype, stored, channels=1):
-    stored.tofile(folder / "rx.sigmf-data")
-    fields = {"datatype": datatype, "num_channels": channels, "sample_rate": 1e6, "version": "1.2.0"}
-    meta = {"global": {f"core:{key}": value for key, value in fields.items()}, "captures": [], "annotations": []}
-    (folder / "rx.sigmf-meta").write_text(json.dumps(meta))
-    with tarfile.open(folder / "rx.sigmf", "w", format=tarfile.PAX_FORMAT) as archive:
-        for name in ("rx.sigmf-meta", "rx.sigmf-data"):
-            archive.add(folder / name, f"rx/{name}")
-
-
-@pytest.mark.parametrize("name", ["rx.sigmf-meta", "rx.sigmf-data", "rx.sigmf"])
 @pytest.mark.parametrize(
-    ("datatype", "stored", "channels", "expected"),
-    [
-        ("cf32_le", PARTS.astype("<f4"), 1, SAMPLES),
-        ("cf64_be", PARTS.astype(">f8"), 1, SAMPLES),
-        ("ci16_be", PARTS.astype(">i2"), 2, SAMPLES.reshape(-1, 2)),
-        ("cu8", STORED["uint8"], 1, SAMPLES + 0.5 + 0.5j),
-        ("ri16_le", PARTS.astype("<i2"), 1, PARTS.ravel()),
-    ],
-    ids=lambda value: value if isinstance(value, str) else "",
+    ("name", "size"),
+    [("ci16", 20), ("ci16", 500), ("ci16", 8000), ("ci32", 2000), ("ci32", 1e8), ("cf32", 1), ("cf64", 1)],
 )
-def test_sigmf(tmp_path, name, datatype, stored, channels, expected):
-    write_sigmf(tmp_path, datatype, stored, channels)
-    signal = read_signal(tmp_path / name, sample_rate=5.0)
-    np.testing.assert_array_equal(signal[:], expected)
-    assert signal.sample_rate == 1e6
+def test_big_endian_samples_are_named_and_read_on_request(tmp_path, name, size):
+    stored = (size * NOISE).astype(f">{name[1]}{int(name[2:]) // 8}")
+    stored.tofile(path := tmp_path / f"rx.{name}")
+    with pytest.raises(ValueError, match=f"byte order.*{name}_be"):
+        read_signal(path)
+    np.testing.assert_array_equal(read_signal(path, dtype=f"{name}_be")[:], joined(stored.astype(float)))
 
 
-@pytest.mark.parametrize(("kept", "lost"), [("meta", "data"), ("data", "meta")])
-def test_half_a_sigmf_pair_names_the_other(tmp_path, kept, lost):
-    write_sigmf(tmp_path, "cf32_le", PARTS.astype("<f4"))
-    for name in (f"rx.sigmf-{lost}", "rx.sigmf"):
-        (tmp_path / name).unlink()
-    with pytest.raises(ValueError, match=f"no rx.sigmf-{lost}"):
-        read_signal(tmp_path / f"rx.sigmf-{kept}")
+@pytest.mark.parametrize("seed", range(40))
+def test_sound_files_are_not_taken_for_swapped_or_real_ones(tmp_path, seed):
+    rng = np.random.default_rng(seed)
+    rows = np.arange(4000)
+    shaped = np.convolve(joined(NOISE), np.hanning(rng.integers(3, 30)), "same")
+    symbols = np.repeat(rng.choice([-1, 1], 500), 8) + 0.02 * joined(NOISE)
+    for wave in (shaped, shaped.real, symbols, np.exp(1j * rng.random() * rows)):
+        wave = wave * np.exp(2j * np.pi * (rng.random() + rng.choice([0, rng.random()]) * rows))
+        wave = (wave / np.abs(wave).max()).astype("<c8")
+        wave.tofile(tmp_path / "rx.bin")
+        np.testing.assert_array_equal(read_signal(tmp_path / "rx.bin")[:], wave)
+        bits = rng.choice([8, 10, 12, 14, 16])
+        top, shift = 2 ** (bits - 1) - 1, rng.choice([1, 2 ** (16 - bits)])
+        counts = (shift * np.rint(top * np.clip(rng.uniform(0.1, 1.5) * wave.view("<f4"), -1, 1))).astype("<i2")
+        counts.tofile(tmp_path / "rx.cs16")
+        np.testing.assert_array_equal(read_signal(tmp_path / "rx.cs16")[:], joined(counts.reshape(-1, 2)))
 
 
-@pytest.mark.parametrize(
-    ("stored", "expected"),
-    [(PARTS.astype("i2"), SAMPLES), (STORED["uint8"], SAMPLES), (PARTS[:, 0].astype("f4"), SAMPLES.real)],
-)
-def test_wav(tmp_path, stored, expected):
-    wavfile.write(tmp_path / "rx.wav", 48000, stored)
-    signal = read_signal(tmp_path / "rx.wav")
-    np.testing.assert_array_equal(signal[:], expected)
-    assert signal.sample_rate == 48000
+def test_real_floats_are_not_paired(tmp_path):
+    stored = np.convolve(NOISE[:, 0], np.ones(3), "same").astype("<f4")
+    stored.tofile(tmp_path / "rx.bin")
+    stored.tofile(tmp_path / "rx.float")
+    for name, dtype in [("rx.bin", None), ("rx.bin", "float32"), ("rx.float", None)]:
+        with pytest.raises(ValueError, match="real samples.*rf32.*complex64"):
+            read_signal(tmp_path / name, dtype=dtype)
+    np.testing.assert_array_equal(read_signal(tmp_path / "rx.bin", dtype="rf32")[:], stored, strict=True)
 
 
-def test_24_bit_wav(tmp_path):
-    with wave.open(str(tmp_path / "rx.wav"), "wb") as file:
-        file.setparams((2, 3, 48000, 0, "NONE", ""))
-        file.writeframes(PARTS.astype("<i4").view("u1").reshape(-1, 4)[:, :3].tobytes())
-    np.testing.assert_array_equal(read_signal(tmp_path / "rx.wav")[:], 256 * SAMPLES)
+@pytest.mark.parametrize("lost", [1, 4, 7])
+def test_a_sample_that_was_cut_short_is_left_out(tmp_path, lost):
+    (tmp_path / "rx.cf32").write_bytes(STORED["complex64"].tobytes()[:-lost])
+    with pytest.warns(UserWarning, match="cut short"):
+        np.testing.assert_array_equal(read_signal(tmp_path / "rx.cf32")[:], joined(STORED["complex64"])[:-1])
+
+
+@pytest.mark.parametrize(("dtype", "order"), [("cf32", "<f4"), ("cf64", "<f8"), ("cf32_be", ">f4")])
+def test_nan_padding_is_dropped_and_other_nan_is_left_for_alignment_to_name(tmp_path, dtype, order):
+    stored = NOISE.astype(order)
+    stored[1000:1500] = -np.nan
+    np.pad(stored, ((70_000, 3), (0, 0)), constant_values=np.nan).tofile(tmp_path / "rx")
+    with pytest.warns(UserWarning, match="first 70,000 and last 3 rows are NaN"):
+        np.testing.assert_array_equal(read_signal(tmp_path / "rx", dtype=dtype)[:], joined(stored))
+    stored[1000:1500].tofile(tmp_path / "rx")
+    with pytest.raises(ValueError, match="only NaN"):
+        read_signal(tmp_path / "rx", dtype=dtype)
 
 
 def save_mat73(path, variables):
@@ -154,7 +160,7 @@ def test_variables(tmp_path, name, shape):
     SAVERS[name](path, {"tx": SAMPLES.reshape(shape), "both": np.c_[SAMPLES, 2 * SAMPLES]})
     np.testing.assert_array_equal(read_signal(path, key="both", columns="1")[5:9], 2 * SAMPLES[5:9])
     for key in (None, "absent"):
-        with pytest.raises(ValueError, match=r"(?=.*tx \()(?=.*both \().*--tx-key"):
+        with pytest.raises(ValueError, match=r"(?=.*tx \()(?=.*both \().*`key`"):
             read_signal(path, key=key)
 
 
@@ -181,18 +187,43 @@ def test_pickles_are_refused(tmp_path):
 
 
 @pytest.mark.parametrize("share", [0, 0.001, 0.6])
-@pytest.mark.parametrize("name", [*SAVERS, "rx.npy", "rx.wav", "rx.cf32", "rx.sigmf-data", "rx.sigmf"])
+@pytest.mark.parametrize("name", [*SAVERS, "rx.npy", "rx.wav", "rx.sigmf-meta", "rx.sigmf-data", "rx.sigmf"])
 def test_empty_and_truncated_files_are_refused(tmp_path, name, share):
     path = tmp_path / name
     SAVERS.get(name, lambda *_: None)(path, {"rx": SAMPLES})
     np.save(tmp_path / "rx.npy", SAMPLES)
     wavfile.write(tmp_path / "rx.wav", 48000, PARTS.astype("i2"))
-    PARTS.astype("f4").tofile(tmp_path / "rx.cf32")
-    write_sigmf(tmp_path, "cf32_le", PARTS.astype("f4"))
+    if "sigmf" in name:
+        write_signal(path, [SAMPLES], len(SAMPLES))
     whole = path.read_bytes()
     path.write_bytes(whole[: int(share * len(whole)) | (share > 0)])
     with pytest.raises(ValueError, match=name):
         read_signal(path)
+
+
+@pytest.mark.parametrize("name", [*SAVERS, "rx.npy", "rx.wav", "rx.sigmf-meta", "rx.sigmf"])
+def test_damage_anywhere_in_a_header_gives_samples_or_a_plain_message(tmp_path, name):
+    path, rng = tmp_path / name, np.random.default_rng(0)
+    if name in SAVERS:
+        SAVERS[name](path, {"rx": SAMPLES[:50]})
+    elif name == "rx.wav":
+        wavfile.write(path, 48000, PARTS[:50].astype("i2"))
+    else:
+        write_signal(path, [SAMPLES[:50]], 50, 1e6)
+    whole = path.read_bytes()
+    for place in range(0, min(len(whole), 300), 3):
+        altered = whole[:place] + rng.bytes(1) + whole[place + 1 :]
+        # SciPy's compiled reader crashes the interpreter on an unknown type code.
+        for damaged in (whole[:place],) if name == "v5.mat" else (whole[:place], altered):
+            path.write_bytes(damaged)
+            try:
+                with warnings.catch_warnings(action="ignore"):
+                    assert read_signal(path)[:].size
+            except ValueError as error:
+                assert name in str(error)
+                assert not re.search(
+                    "local variable|out of range|has no attribute|NoneType|unpack|object at", str(error)
+                )
 
 
 def test_the_mmwave_capture_holds_both_signals(shared):

@@ -53,7 +53,7 @@ def test_a_long_mat_file_is_streamed_as_v73(tmp_path, monkeypatch, columns, dtyp
 
 
 def test_refusals(tmp_path):
-    with pytest.raises(ValueError, match="y.xyz.*--out"):
+    with pytest.raises(ValueError, match="y.xyz.*End its name"):
         check_writable_format("y.xyz")
     with pytest.raises(ValueError, match="2 columns"):
         check_writable_format("y.cf32", columns=2)
