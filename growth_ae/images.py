@@ -1,23 +1,37 @@
 """Image sets: CIFAR-10, an `.npz` file, or a folder that is read one file at a time."""
 
+import functools
 import hashlib
 import itertools
 import os
+import re
 import warnings
 import zipfile
 import zlib
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
 import keras
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageFile, ImageOps
+from PIL.TiffImagePlugin import SAMPLEFORMAT
 
 from growth_ae.settings import IMAGE_SIZES
 
 FOLDER_IMAGE_SIZE = 64  # The paper's size for CelebA.
-SUFFIXES = {".avif", ".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
+SUFFIXES = {
+    *(".avif", ".bmp", ".gif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg", ".png", ".tga", ".tif", ".tiff", ".webp"),
+    *(".pbm", ".pfm", ".pgm", ".pnm", ".ppm"),
+}
+_UNREADABLE = (OSError, ValueError, SyntaxError, Image.DecompressionBombError)
+# A deep greyscale file does not say which value is white. Cameras fill an even number of bits, or a signed word.
+_WHITE_LEVELS = tuple(2**bits - 1 for bits in (*range(8, 31, 2), 31, 32))
+_NOMINAL_WHITE = {"u": 65535, "i": 65535, "f": 1}  # By kind of number. Any other white level is reported.
+_OVERSHOOT = 0.25  # Of the white level. Filtering leaves floats this far outside their range.
+_FILES_SURVEYED = 32  # For a folder's white level, so that its dark frames stay dark.
 
 
 class Images:
@@ -51,10 +65,35 @@ class Images:
     def from_files(cls, folder: Path, names: Sequence[str], size: int | None = None) -> Self:
         side = size or FOLDER_IMAGE_SIZE
 
+        @functools.cache
+        def shared_white(mode: str, file_format: str | None) -> float:
+            whites = [0.0]
+            for name in names[:: -(-len(names) // _FILES_SURVEYED)]:
+                with suppress(*_UNREADABLE), Image.open(folder / name) as image:
+                    if (image.mode, image.format) == (mode, file_format):
+                        whites.append(_white_level(_deep_levels(image)))
+            return max(whites)
+
+        @functools.cache
+        def report_once(white: float) -> None:
+            warnings.warn(
+                f"Deep greyscale images in {folder} were read with the range 0 to {white:,.10g} as black to white, "
+                "judging by their values. If that is wrong, save them with 8 bits.",
+                stacklevel=2,
+            )
+
         def load(index: int) -> np.ndarray:
             with Image.open(folder / names[index]) as image:
                 image.draft(None, (2 * side, 2 * side))  # A large JPEG decodes at a fraction of its size.
-                return _to_rgb(ImageOps.exif_transpose(image), side)
+                _check_deep_colour(image)
+                if not image.mode.startswith(("I", "F")):
+                    return _to_rgb(ImageOps.exif_transpose(image), side)
+                levels = _deep_levels(image)
+                if (white := _white_level(levels)) > 1:  # Floats up to 1 are no dark frame of a larger range.
+                    white = max(white, shared_white(image.mode, image.format))
+                if white != _NOMINAL_WHITE[levels.dtype.kind]:
+                    report_once(white)
+                return _to_rgb(Image.fromarray(to_bytes(levels / white)), side)
 
         return cls(str(folder), names, side, load)
 
@@ -68,7 +107,7 @@ class Images:
                 continue
             try:
                 yield index, self._load(index)
-            except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+            except _UNREADABLE as error:
                 self._unreadable.add(index)
                 warnings.warn(f"Skipped {Path(self.source) / self.names[index]}: {error}", stacklevel=2)
 
@@ -105,6 +144,8 @@ def open_images(data: str | Path, split: str = "train", size: int | None = None)
         return Images.from_files(path, _list_images(path), size)
     if path.suffix.lower() in SUFFIXES:
         return Images.from_files(path.parent, [path.name], size)
+    if path.suffix.lower() != ".npz" and not zipfile.is_zipfile(path):
+        raise ValueError(f"{path} is neither an .npz file nor in a supported image format. Convert it to PNG or JPEG.")
     return Images.from_array(read_npz(path, f"x_{split}")[0], size, f"x_{split} in {path}")
 
 
@@ -130,11 +171,37 @@ def to_floats(images: np.ndarray) -> np.ndarray:
     return images / np.float32(255) if images.dtype == np.uint8 else images.astype("float32", copy=False)
 
 
+def _deep_levels(image: Image.Image) -> np.ndarray:
+    """The upright values of a greyscale image with more than 8 bits."""
+    # Pillow takes a TIFF's 32-bit words as signed, even where its tag says that they are not.
+    is_unsigned = image.format == "TIFF" and image.mode == "I" and image.getexif().get(SAMPLEFORMAT, 1) == 1
+    levels = np.asarray(ImageOps.exif_transpose(image))
+    return levels.view(np.uint32) if is_unsigned else levels
+
+
+def _white_level(levels: np.ndarray) -> float:
+    """The smallest usual range that holds these values."""
+    low, high, slack = float(levels.min()), float(levels.max()), _OVERSHOOT if levels.dtype.kind == "f" else 0
+    usual = (1, *_WHITE_LEVELS) if levels.dtype.kind == "f" else _WHITE_LEVELS
+    white = next((white for white in usual if high <= white * (1 + slack)), None)
+    if white is None or not low >= -slack * min(white, max(high, 1)):
+        raise ValueError(f"its values range from {low:g} to {high:g}, which is no scale of grey. Rescale it to 0 to 1.")
+    # Floats far short of 255 are radiances or the like, with no usual range: take the next power of two.
+    return 2.0 ** np.ceil(np.log2(high)) if slack and white == 255 and high < white / 4 else white
+
+
+def _check_deep_colour(image: ImageFile.ImageFile) -> None:
+    """Pillow keeps only the top 8 bits of 16-bit colour, which leaves little of a 12 or 14-bit camera's counts."""
+    if image.mode.startswith("RGB") and any(re.search(r"RGB\w?;16[BLN]", str(tile.args)) for tile in image.tile):
+        top = int(np.asarray(image)[..., :3].max())
+        if 0 < top < 64:
+            raise ValueError(
+                f"its 16-bit colours range only from 0 to about {256 * (top + 1):,}, which is nearly black. "
+                "Rescale it to 65,535, or save it with 8 bits."
+            )
+
+
 def _to_rgb(image: Image.Image, size: int) -> np.ndarray:
-    if image.mode.startswith("I"):  # 16-bit greyscale, which `convert` would clip to white.
-        image = Image.fromarray(to_bytes(np.asarray(image) / 65535))
-    elif image.mode == "F":
-        image = Image.fromarray(to_bytes(np.asarray(image)))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return np.asarray(image.convert("RGB").resize((size, size), Image.Resampling.BICUBIC))
@@ -142,14 +209,38 @@ def _to_rgb(image: Image.Image, size: int) -> np.ndarray:
 
 def _list_images(folder: Path) -> list[str]:
     names: list[str] = []
+    skipped: list[Path] = []
     for parent, subfolders, files in os.walk(folder, followlinks=True):
         subfolders[:] = [name for name in subfolders if not name.startswith(".")]
         inside = Path(parent).relative_to(folder)
-        visible = (inside / name for name in files if not name.startswith("."))
-        names += (path.as_posix() for path in visible if path.suffix.lower() in SUFFIXES)
+        for path in (inside / name for name in files if not name.startswith(".")):
+            if path.suffix.lower() in SUFFIXES:
+                names.append(path.as_posix())
+            else:
+                skipped.append(path)
     if not names:
-        raise ValueError(f"{folder} holds no images. Looked for {' '.join(sorted(SUFFIXES))}, in subfolders too.")
+        others = f" It holds {_count_by_kind(skipped)}." if skipped else ""
+        raise ValueError(
+            f"{folder} holds no images. Looked for {' '.join(sorted(SUFFIXES))}, in subfolders too.{others}"
+        )
+    if skipped:
+        warnings.warn(
+            f"Skipped {len(skipped):,} of {len(skipped) + len(names):,} files in {folder}, which are not in a "
+            f"supported image format: {_count_by_kind(skipped)}. Convert any images among them to PNG or JPEG.",
+            stacklevel=3,
+        )
     return sorted(names)
+
+
+def _count_by_kind(paths: list[Path], kinds: int = 8, examples: int = 3) -> str:
+    """For example "5 .heic (a.heic, b.heic, c.heic, ...); 1 .txt (labels.txt)"."""
+    counts, parts = Counter(path.suffix.lower() for path in sorted(paths)), []
+    for suffix, count in counts.most_common(kinds):
+        names = sorted(path.as_posix() for path in paths if path.suffix.lower() == suffix)[:examples]
+        parts.append(
+            f"{count:,} {suffix or 'without an extension'} ({', '.join(names + ['...'] * (count > examples))})"
+        )
+    return "; ".join(parts + ["others"] * (len(counts) > kinds))
 
 
 def _download_cifar10(split: str) -> np.ndarray:
