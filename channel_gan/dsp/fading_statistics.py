@@ -3,17 +3,16 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import signal
 
-# The one fixed estimator: flat up to a Doppler of about 0.02 cycles a row.
-LOW_PASS = signal.firwin(81, 0.08, window=("kaiser", 4.0))
+from channel_gan.dsp.signals import delayed
+from channel_gan.dsp.tracking import fit_splines
+
+KNOT_SPACING = 12  # Splines this fine are flat up to a Doppler of about 0.02 cycles a row.
 
 
 def estimate_gain(x: np.ndarray, y: np.ndarray, delay: int = 0) -> np.ndarray:
-    """The slowly varying g in y[t] = g[t] x[t - delay]. It is shorter than y, since the filter's edges are dropped."""
-    sent, received = x[: len(x) - delay], y[delay:]
-    power = signal.oaconvolve(np.abs(sent) ** 2, LOW_PASS, "valid")
-    return signal.oaconvolve(received * sent.conj(), LOW_PASS, "valid") / np.maximum(power, 0.05 * power.mean())
+    """The slowly varying g in y[t] = g[t] x[t - delay]. The knots are fixed, so that all links are measured alike."""
+    return fit_splines(delayed(x, delay)[:, None, None], y[:, None], KNOT_SPACING).gains[:, 0]
 
 
 def fades(gain: np.ndarray, level_db: float = -10.0) -> tuple[float, float]:

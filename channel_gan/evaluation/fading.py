@@ -1,37 +1,66 @@
-"""How the gain changes over time, in the capture and in several draws of the model."""
+"""How the gain changes over time, in the capture and in many draws of the model."""
 
-from collections.abc import Iterable
-from dataclasses import astuple, dataclass
+from collections.abc import Iterator
+from dataclasses import astuple, dataclass, replace
+from enum import StrEnum
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from channel_gan.dsp import fading_statistics
-from channel_gan.dsp.correlation import autocorrelation
-from channel_gan.dsp.signals import TINY, decibels, power, standardised
-from channel_gan.evaluation.gaps import Check, Gap, gap_over_draws
-from channel_gan.evaluation.outcome import Path
+from channel_gan.dsp.correlation import lagged_sums
+from channel_gan.dsp.signals import TINY, decibels, power
+from channel_gan.evaluation.checks import Check, Rule, Topic
+from channel_gan.evaluation.outcome import Outcome
+from channel_gan.evaluation.paths import Path, find_paths, path_powers
+from channel_gan.evaluation.units import Units
 
-DRAWS = 8
-MIN_ROWS = 400
-MIN_FADES = 20
+MIN_FADES = 50  # Fewer are too few to count, and the envelope's quantiles say as much.
 ENVELOPE_SHARES = (0.003, 0.01, 0.03, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.97)
 PHASE_LAGS = (10, 100, 1000)
-AUTOCORRELATION_TOLERANCE = 0.08
-ENVELOPE_TOLERANCE = 0.05
-RELATIVE_TOLERANCE = 0.2
-PATH_TOLERANCE_DB = 1.0
+COHERENT = 0.7  # The correlation at the coherence time. An early crossing varies least between trajectories.
+STEADY = 0.02  # The variance of a steady amplitude, over its power: about ±1 dB.
+LOPSIDED = 3  # Scattering moves a gain as much along itself as across.
+FAINT_PATH = 0.02  # Added to each share of power, so that the faintest paths count for little.
+STEADY_MEAN = 0.9  # The share of a gain's power in its mean, above which the mean has a phase to compare.
+
+# A ratio of 3 dB is a factor of two.
+SPEED = Rule("Fading speed", Topic.VARIATION, "dB", 0.7, 3.0)
+SPECTRUM = Rule("Doppler spectrum", Topic.VARIATION, "", 0.08, 0.5)
+DEPTH = Rule("Fading depth", Topic.VARIATION, "", 0.05, 0.25)
+FADES = Rule("Fades", Topic.VARIATION, "dB", 0.8, 6.0)
+PHASE = Rule("Phase wander", Topic.VARIATION, "dB", 0.8, 3.0)
+PATHS = Rule("Path powers", Topic.RESPONSE, "dB", 1.0, 4.0)
+TIMING = "Timing"
+MEAN_GAIN = Rule("Mean gain", Topic.RESPONSE, "", 0.03, 0.5)
+
+
+class Kind(StrEnum):
+    FADING = "fading"
+    PHASE_NOISE = "phase noise"
+    GAIN_VARIATION = "gain variation"
+
+    @classmethod
+    def of(cls, gain: np.ndarray) -> Kind:
+        radial = np.var(np.abs(gain))
+        tangential = np.var(gain) - radial
+        if radial < STEADY * power(gain) and LOPSIDED * radial < tangential:
+            return cls.PHASE_NOISE
+        return cls.GAIN_VARIATION if radial > LOPSIDED * tangential else cls.FADING
 
 
 @dataclass(frozen=True)
 class FadingStatistics:
-    """Of one gain. The envelope is in units of the capture's RMS gain, and fades are 10 dB deep."""
+    """Times are in samples. The envelope is one gain's, relative to its RMS, and its fades are 10 dB deep."""
 
+    mean: np.ndarray  # The real and imaginary parts, relative to the capture's RMS gain.
+    coherence_time: float
     autocorrelation: np.ndarray  # (lags, 2): the real and imaginary parts
     envelope: np.ndarray
     crossing_rate: float
     fade_duration: float
-    k_factor_db: float
+    k_factor_db: float | None
     phase_variances: np.ndarray
     path_powers_db: np.ndarray
 
@@ -40,6 +69,8 @@ class FadingStatistics:
 class FadingComparison:
     """`model` is the average over draws. The other fields label the entries of the statistics."""
 
+    kind: Kind
+    rows: int
     measured: FadingStatistics
     model: FadingStatistics
     lags: list[int]
@@ -49,100 +80,150 @@ class FadingComparison:
 
 
 def compare_fading(
-    x: np.ndarray, y: np.ndarray, mean: np.ndarray, draws: Iterable[np.ndarray], paths: list[Path]
-) -> tuple[FadingComparison | None, list[Check]]:
-    """Compare the capture `y` with `draws` and the `mean` for the same `x`, all `(n, d)` and unbroken in time."""
-    if len(x) < MIN_ROWS:
-        return None, []
-    sent = _carrier(x, y, mean, paths[0])
-    captured_gain = fading_statistics.estimate_gain(sent, y[:, paths[0].output])
-    lags = _lags(captured_gain)
-    phase_lags = [lag for lag in PHASE_LAGS if lag <= len(x) // 10 and np.iscomplexobj(captured_gain)]
+    measured: Outcome, draws: Iterator[Outcome], paths: list[Path], stretches: list[slice]
+) -> tuple[FadingComparison, list[Check]]:
+    """Compare tracked outcomes for the same x. The gain is unbroken within each of the `stretches`."""
 
-    def measure(received: np.ndarray) -> FadingStatistics:
-        gain = fading_statistics.estimate_gain(sent, received[:, paths[0].output])
-        correlation = autocorrelation(gain, range(lags[-1] + 1))[lags]
-        shares = [path.power(x, received) / (power(y[:, path.output]) + TINY) for path in paths]
+    def gains(outcome: Outcome) -> list[np.ndarray]:
+        return [np.hstack([each[rows] for each in outcome.gains]) for rows in stretches]
+
+    def first_gain(outcome: Outcome) -> list[np.ndarray]:
+        return [outcome.gains[paths[0].output][rows, 0] for rows in stretches]
+
+    captured = np.concatenate(first_gain(measured))
+    kind, longest = Kind.of(captured), max(rows.stop - rows.start for rows in stretches) // 2
+    coherence_time = _coherence_time(_autocorrelation(gains(measured), longest))
+    # Eight coherence times reach J0's third zero, for Clarke's spectrum.
+    lags = np.unique(np.linspace(0, min(8 * coherence_time, longest), 60).astype(int)).tolist()
+    is_turning = kind == Kind.PHASE_NOISE and np.iscomplexobj(captured)
+    phase_lags = [lag for lag in PHASE_LAGS if is_turning and lag <= min(longest, len(captured) // 20)]
+    received = power(measured.y)[[path.output for path in paths]] + TINY
+
+    def measure(outcome: Outcome) -> FadingStatistics:
+        pieces = first_gain(outcome)
+        gain, correlation = np.concatenate(pieces), _autocorrelation(gains(outcome), longest)
+        mean = gain.mean() / np.sqrt(power(captured) + TINY)
         return FadingStatistics(
-            np.column_stack([correlation.real, correlation.imag]),
-            np.quantile(np.abs(gain), ENVELOPE_SHARES) / np.sqrt(power(captured_gain) + TINY),
+            np.array([mean.real, mean.imag]),
+            _coherence_time(correlation),
+            np.column_stack([correlation[lags].real, correlation[lags].imag]),
+            np.quantile(np.abs(gain), ENVELOPE_SHARES) / np.sqrt(power(gain) + TINY),
             *fading_statistics.fades(gain),
             fading_statistics.k_factor_db(gain),
-            fading_statistics.phase_increment_variance(gain, phase_lags),
-            decibels(np.maximum(shares, 1e-3)),
+            _phase_variances(pieces, phase_lags),
+            decibels(np.maximum(path_powers(outcome.x, outcome.y, paths).mean(axis=0) / received, 1e-3)),
         )
 
-    measured = measure(y)
+    first = next(draws)
+    draws = chain([first], draws)
     by_field: list[Any] = [np.array(values) for values in zip(*(astuple(measure(draw)) for draw in draws), strict=True)]
-    average = FadingStatistics(*(values.mean(axis=0) for values in by_field))
-    names = [_name(path, x, y) for path in paths]
-    comparison = FadingComparison(measured, average, lags, list(ENVELOPE_SHARES), phase_lags, names)
-    return comparison, _checks(comparison, FadingStatistics(*by_field), len(x))
+    own, average = measure(measured), FadingStatistics(*(values.mean(axis=0) for values in by_field))
+    if kind != Kind.FADING:
+        own, average = (replace(each, k_factor_db=None) for each in (own, average))
+    names = [_name(path, measured) for path in paths]
+    comparison = FadingComparison(kind, len(captured), own, average, lags, list(ENVELOPE_SHARES), phase_lags, names)
+    drawn = FadingStatistics(*by_field)
+    checks = _response_checks(comparison, drawn)
+    # A lag moves every path at once.
+    if checks[0].failed and (lag := find_paths(first.y, measured.y)[0].delay):
+        finding = f"y {'lags' if lag > 0 else 'leads'} the model by {measured.units.time(abs(lag))}. Align x and y."
+        return comparison, [replace(checks[0], name=TIMING, finding=finding)]
+    return comparison, checks + _variation_checks(comparison, drawn, measured.units)
 
 
-def _checks(comparison: FadingComparison, draws: FadingStatistics, rows: int) -> list[Check]:
+def _response_checks(comparison: FadingComparison, draws: FadingStatistics) -> list[Check]:
     """`draws` holds each statistic for every draw, along a first axis."""
     measured, model = comparison.measured, comparison.model
-    gap = gap_over_draws(measured.autocorrelation, draws.autocorrelation, AUTOCORRELATION_TOLERANCE)
-    lag = comparison.lags[gap.index[0]]
-    finding = f"Its gain changes at the wrong speed: the autocorrelation at lag {lag} is {_both(gap, '.2f')}."
-    checks = [gap.check("Fading speed", "", finding)]
-
-    gap = gap_over_draws(measured.envelope, draws.envelope, ENVELOPE_TOLERANCE)
-    share = ENVELOPE_SHARES[gap.index[0]]
-    finding = f"Its gain has the wrong distribution: {share:.1%} of the time the envelope is below {_both(gap, '.2f')}."
-    checks.append(gap.check("Fading depth", "", finding))
-
-    if rows * max(measured.crossing_rate, model.crossing_rate) >= MIN_FADES:
-        gap = _relative_gap(
-            np.array([measured.crossing_rate, measured.fade_duration]),
-            np.column_stack([draws.crossing_rate, draws.fade_duration]),
-        )
+    gap = PATHS.over_draws(*(decibels(10 ** (each.path_powers_db / 10) + FAINT_PATH) for each in (measured, draws)))
+    captured, drawn = measured.path_powers_db[gap.index], model.path_powers_db[gap.index]
+    name = comparison.paths[gap.index[0]]
+    if drawn < decibels(FAINT_PATH / 2) < captured:
+        checks = [gap.check(f"An echo, {name}, is not in the model: it is {captured:.1f} dB relative to the output.")]
+    else:
+        checks = [gap.check(f"It gives {name} the wrong power: in dB, {_both(captured, drawn, '.1f')}.")]
+    # Tracking would hide a wrong gain or phase where the link only wanders about them.
+    if np.sum(model.mean**2) > STEADY_MEAN * np.mean(np.sum(draws.mean**2, axis=1)) and model.envelope[3] > STEADY_MEAN:
+        captured, drawn = measured.mean @ [1, 1j], model.mean @ [1, 1j]
         finding = (
-            f"Its deep fades are wrong, and so are its error bursts: {1000 * model.crossing_rate:.2f} in 1,000 rows, "
-            f"lasting {model.fade_duration:.1f} rows, against the capture's {1000 * measured.crossing_rate:.2f}, "
-            f"lasting {measured.fade_duration:.1f}."
+            f"The capture differs from the model by {decibels(abs(captured / drawn) ** 2):+.2f} dB in gain and "
+            f"{np.angle(captured / drawn, deg=True):+.1f}° in phase. If this is another recording of the same link, "
+            "evaluate with `match_link=True`."
         )
-        checks.append(gap.check("Fades", "", finding))
+        checks.append(MEAN_GAIN.over_draws(measured.mean, draws.mean).check(finding))
+    return checks
 
+
+def _variation_checks(comparison: FadingComparison, draws: FadingStatistics, units: Units) -> list[Check]:
+    measured, model, checks = comparison.measured, comparison.model, []
+    depth = replace(DEPTH, name="Amplitude") if comparison.kind == Kind.PHASE_NOISE else DEPTH
     if comparison.phase_lags:
-        gap = _relative_gap(measured.phase_variances, draws.phase_variances)
-        (index,) = gap.index
-        finding = (
-            f"Its phase wanders wrongly: the change over {comparison.phase_lags[index]:,} rows has a variance of "
-            f"{measured.phase_variances[index]:.3g} rad² in the capture and "
-            f"{model.phase_variances[index]:.3g} in its draws."
+        gap = PHASE.over_draws(decibels(measured.phase_variances), decibels(draws.phase_variances))
+        variances = _both(measured.phase_variances[gap.index], model.phase_variances[gap.index], ".3g")
+        lag = units.time(comparison.phase_lags[gap.index[0]])
+        checks.append(
+            gap.check(f"Its phase noise is wrong: over {lag}, the mean square change in rad² is {variances}.")
         )
-        checks.append(gap.check("Phase wander", "", finding))
+    else:
+        gap = SPEED.over_draws(decibels(measured.coherence_time), decibels(draws.coherence_time))
+        finding = (
+            f"Its Doppler spread is {10 ** (gap.size / 10):.1f} times too "
+            f"{'wide' if gap.drawn < gap.measured else 'narrow'}: the gain stays coherent for "
+            f"{_both(units.time(measured.coherence_time), units.time(model.coherence_time))}."
+        )
+        checks.append(gap.check(finding))
+        gap = SPECTRUM.over_draws(measured.autocorrelation, draws.autocorrelation)
+        finding = (
+            f"Its Doppler spectrum is wrong: the {('real', 'imaginary')[gap.index[1]]} part of the gain's "
+            f"autocorrelation at {units.time(comparison.lags[gap.index[0]])} is "
+            f"{_both(gap.measured, gap.drawn, '.2f')}."
+        )
+        checks.append(gap.check(finding))
 
-    gap = gap_over_draws(measured.path_powers_db, draws.path_powers_db, PATH_TOLERANCE_DB)
-    finding = f"It gives {comparison.paths[gap.index[0]]} the wrong power: in dB, {_both(gap, '.1f')}."
-    return [*checks, gap.check("Path powers", "dB", finding)]
+    gap = depth.over_draws(measured.envelope, draws.envelope)
+    finding = (
+        f"Its gain has the wrong distribution: {ENVELOPE_SHARES[gap.index[0]]:.1%} of the time, the envelope over its "
+        f"RMS is below {_both(gap.measured, gap.drawn, '.2f')}."
+    )
+    checks.append(gap.check(finding))
+
+    if comparison.rows * min(measured.crossing_rate, model.crossing_rate) >= MIN_FADES:
+        gap = FADES.over_draws(
+            *(decibels(np.array([each.crossing_rate, each.fade_duration])).T for each in (measured, draws))
+        )
+        captured, drawn = (
+            f"every {units.time(1 / each.crossing_rate)} for {units.time(each.fade_duration)}"
+            for each in (measured, model)
+        )
+        checks.append(gap.check(f"Its deep fades, and so its error bursts, are wrong: {_both(captured, drawn)}."))
+    return checks
 
 
-def _carrier(x: np.ndarray, y: np.ndarray, mean: np.ndarray, strongest: Path) -> np.ndarray:
-    """What the gain multiplies. Where all paths wander together, the model's mean holds more of y than any one does."""
-    x, mean, through_mean = standardised(x), standardised(mean), Path(strongest.output, strongest.output, 0, False)
-    return through_mean.sent(mean) if through_mean.power(mean, y) > strongest.power(x, y) else strongest.sent(x)
+def _autocorrelation(pieces: list[np.ndarray], longest: int) -> np.ndarray:
+    """Of all the gains together, about their means, from lag 0 to `longest`, with no pair of rows from two pieces."""
+    sums, pairs, mean = np.zeros(longest + 1, complex), np.zeros(longest + 1), np.vstack(pieces).mean(axis=0)
+    for piece in pieces:
+        lags, centred = np.arange(min(longest + 1, len(piece))), piece - mean
+        sums[lags] += lagged_sums(centred, centred, lags).sum(axis=1)
+        pairs[lags] += len(piece) - lags
+    return sums / pairs / (sums[0].real / pairs[0] + TINY)
 
 
-def _relative_gap(measured: np.ndarray, draws: np.ndarray) -> Gap:
-    scale = (measured + draws.mean(axis=0)) / 2 + TINY
-    return gap_over_draws(measured / scale, draws / scale, RELATIVE_TOLERANCE)
+def _coherence_time(correlation: np.ndarray) -> float:
+    falling = np.minimum.accumulate(np.abs(correlation))
+    return max(float(np.interp(-COHERENT, -falling, np.arange(len(falling)))), 1.0)
 
 
-def _lags(gain: np.ndarray) -> list[int]:
-    """Out to six times the lag at which the correlation halves, which is J0's third zero for Clarke's spectrum."""
-    longest = len(gain) // 20
-    halved = np.flatnonzero(np.abs(autocorrelation(gain, range(longest + 1))) < 0.5)
-    last = min(6 * halved[0], longest) if halved.size else longest
-    return np.unique(np.linspace(0, last, 60).astype(int)).tolist()
+def _phase_variances(pieces: list[np.ndarray], lags: list[int]) -> np.ndarray:
+    """The mean square change of phase, which a carrier offset adds to."""
+    phases = [np.unwrap(np.angle(piece)) for piece in pieces if lags]
+    return np.array([power(np.concatenate([phase[lag:] - phase[:-lag] for phase in phases])) for lag in lags])
 
 
-def _name(path: Path, x: np.ndarray, y: np.ndarray) -> str:
-    between = f" from column {path.column} to column {path.output}" if x.shape[1] * y.shape[1] > 1 else ""
-    return f"the {'conjugate ' if path.inverted else ''}path{between} at delay {path.delay}"
+def _name(path: Path, outcome: Outcome) -> str:
+    is_single = outcome.x.shape[1] * outcome.signal.shape[1] == 1
+    between = "" if is_single else f" from column {path.column} to column {path.output}"
+    return f"the {'conjugate ' if path.inverted else ''}path{between} at {outcome.units.time(path.delay)}"
 
 
-def _both(gap: Gap, style: str) -> str:
-    return f"{gap.measured:{style}} in the capture and {gap.drawn:{style}} in its draws"
+def _both(measured: object, drawn: object, style: str = "") -> str:
+    return f"{measured:{style}} in the capture and {drawn:{style}} in its draws"

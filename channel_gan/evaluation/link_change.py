@@ -3,14 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import fft, optimize
+from scipy import fft, ndimage, optimize
 
 from channel_gan.dsp.signals import TINY, decibels, power
-from channel_gan.evaluation.gaps import Check, gap_over_blocks
-from channel_gan.evaluation.noise_checks import POWER_TOLERANCE_DB
-from channel_gan.evaluation.outcome import Outcome
+from channel_gan.evaluation.units import Units
 
-MAX_DELAY = 2
 SETTLING_ROWS = 32  # Rows at each end that a fractional delay spoils.
 
 
@@ -26,52 +23,36 @@ class LinkChange:
     def between(cls, mean: np.ndarray, y: np.ndarray) -> LinkChange:
         model_centre, centre = mean.mean(axis=0), y.mean(axis=0)
         mean, y = mean - model_centre, y - centre
-        length = fft.next_fast_len(len(y))
+        length = fft.next_fast_len(2 * len(y))
         cross = fft.fft(y, length, axis=0) * fft.fft(mean, length, axis=0).conj()
         turns = 2j * np.pi * fft.fftfreq(length)
+        delays = np.arange(-(len(y) // 4), len(y) // 4 + 1)
+        nearest = delays[power(fft.ifft(cross, axis=0)[delays].T).argmax()]
 
-        def gain_at(delay: float) -> np.ndarray:
-            gain = np.exp(turns * delay) @ cross / (length * len(y) * (power(mean) + TINY))
-            return gain if np.iscomplexobj(y) else gain.real
+        def sums_at(delay: float) -> np.ndarray:
+            sums = np.exp(turns * delay) @ cross / length
+            return sums if np.iscomplexobj(y) else sums.real
 
-        def mismatch(delay: float) -> float:
-            return -float(np.sum(np.abs(gain_at(delay)) ** 2))
-
-        nearest = min(range(-MAX_DELAY, MAX_DELAY + 1), key=mismatch)
-        delay = optimize.minimize_scalar(mismatch, bounds=(nearest - 1, nearest + 1), options={"xatol": 1e-4}).x
-        return cls(gain_at(delay), centre - gain_at(delay) * model_centre, float(delay))
-
-    def apply(self, signal: np.ndarray) -> np.ndarray:
-        return self.gain * _shifted(signal, self.delay) + self.offset
+        delay = optimize.minimize_scalar(
+            lambda delay: -power(sums_at(delay)), bounds=(nearest - 1, nearest + 1), options={"xatol": 1e-4}
+        ).x
+        gain = sums_at(delay) / (len(y) * power(shifted(mean, delay)) + TINY)
+        return cls(gain, centre - gain * model_centre, float(delay))
 
     def undo(self, y: np.ndarray) -> np.ndarray:
-        return (_shifted(y, -self.delay) - self.offset) / np.where(self.gain == 0, 1, self.gain)
+        return (shifted(y, -self.delay) - self.offset) / np.where(self.gain == 0, 1, self.gain)
 
-    def __str__(self) -> str:
+    def in_words(self, units: Units) -> str:
         gain = self.gain[np.argmax(np.abs(self.gain - 1))]
         return (
-            f"{decibels(abs(gain) ** 2):+.2f} dB in gain, {np.angle(gain, deg=True):+.1f}° in phase, "
-            f"{self.delay:+.2f} rows in timing and {np.abs(self.offset).max():.2g} in DC"
+            f"{decibels(abs(gain) ** 2):+z.2f} dB in gain, {np.angle(gain, deg=True):+z.1f}° in phase, "
+            f"a lag of {units.time(round(self.delay, 2) + 0)} and {np.abs(self.offset).max():.2g} in DC"
         )
 
 
-def check_link(measured: Outcome) -> Check:
-    """How much of the model's error a change of gain, phase and timing would remove."""
-    change = LinkChange.between(measured.signal, measured.y)
-    inner = slice(margin := min(SETTLING_ROWS, len(measured.x) // 8), -margin)
-    remaining = (measured.y - change.apply(measured.signal))[inner]
-    gap = gap_over_blocks(measured.residual[inner], remaining, power, POWER_TOLERANCE_DB, decibels, one_sided=True)
-    return gap.check(
-        "Gain, phase and timing",
-        "dB",
-        f"The capture differs from the model by {change}, which adds {gap.size:.1f} dB to the error and may cause the "
-        "other findings. If this is another recording of the same link, evaluate with --match-link.",
-    )
-
-
-def _shifted(signal: np.ndarray, delay: float) -> np.ndarray:
-    length = fft.next_fast_len(len(signal) + SETTLING_ROWS)
+def shifted(signal: np.ndarray, delay: float) -> np.ndarray:
+    """`signal` (n, d), later by `delay` rows, which need not be whole."""
     centre = signal.mean(axis=0)
-    ramp = np.exp(-2j * np.pi * fft.fftfreq(length) * delay)[:, None]
-    shifted = centre + fft.ifft(fft.fft(signal - centre, length, axis=0) * ramp, axis=0)[: len(signal)]
-    return shifted if np.iscomplexobj(signal) else shifted.real
+    spectrum = fft.fft(signal - centre, fft.next_fast_len(len(signal) + SETTLING_ROWS + int(abs(delay))), axis=0)
+    later = centre + fft.ifft(ndimage.fourier_shift(spectrum, (delay, 0)), axis=0)[: len(signal)]
+    return later if np.iscomplexobj(signal) else later.real

@@ -1,38 +1,34 @@
-"""Checks on single rows: the mean, and the noise's power, shape and dependence on the input and between columns."""
+"""Checks on single rows: the noise's power, shape and dependence on the input and between columns."""
 
 import numpy as np
 
 from channel_gan.dsp.signals import TINY, decibels, power, real_columns, standardised
-from channel_gan.evaluation.gaps import Check, gap_over_blocks
+from channel_gan.evaluation.checks import Check, Rule, Topic
 from channel_gan.evaluation.outcome import Outcome
 
-POWER_TOLERANCE_DB = 0.5
-GROUP_TOLERANCE_DB = 1.0
-SHAPE_TOLERANCE = 0.01
 TAIL_SHARE = 0.001
 MIN_TAIL_ROWS = 10
-CORRELATION_TOLERANCE = 0.05
 GROUP_EDGES = (0.25, 0.5, 0.75, 0.95)
 MIN_GROUP_ROWS = 200
 MAX_GROUP_DRIVERS = 32
+NO_NOISE_DB = 20.0  # How far below the capture's noise a model's counts as none.
 
-
-def check_mean(measured: Outcome, baseline: Outcome) -> Check:
-    """The model's error on the capture against the memory polynomial's. Being better is no fault."""
-    gap = gap_over_blocks(measured.residual, baseline.residual, power, POWER_TOLERANCE_DB, decibels, one_sided=True)
-    return gap.check(
-        "Predictable signal",
-        "dB",
-        f"It misses part of the signal that can be predicted: its error{in_column(gap.index[0], measured)} is "
-        f"{gap.size:.1f} dB above a plain memory polynomial's, so it takes distortion or memory for noise.",
-    )
+POWER = Rule("Noise power", Topic.NOISE, "dB", 0.5, 2.0)
+SHAPE = Rule("Noise shape", Topic.NOISE, "", 0.01, 0.1)
+AGAINST_INPUT = Rule("Noise against input", Topic.NOISE, "dB", 1.0, 6.0)
+COLUMNS = Rule("Noise between columns", Topic.NOISE, "", 0.05, 0.4)
 
 
 def check_power(measured: Outcome, drawn: Outcome) -> Check:
-    gap = gap_over_blocks(measured.residual, drawn.residual, power, POWER_TOLERANCE_DB, decibels)
+    gap = POWER.over_blocks(measured.residual, drawn.residual, power, decibels)
     direction = "weaker" if gap.drawn < gap.measured else "stronger"
-    where = in_column(gap.index[0], measured)
-    return gap.check("Noise power", "dB", f"Its noise is {gap.size:.1f} dB {direction} than the capture's{where}.")
+    amount = f"{gap.size:.1f}" if gap.size < 100 else "over 100"
+    finding = f"Its noise is {amount} dB {direction} than the capture's{measured.in_column(gap.index[0])}."
+    return gap.check(f"It draws next to no noise. {finding}" if draws_no_noise(measured, drawn) else finding)
+
+
+def draws_no_noise(measured: Outcome, drawn: Outcome) -> bool:
+    return bool(decibels(power(measured.residual).sum()) - decibels(power(drawn.residual).sum()) > NO_NOISE_DB)
 
 
 def check_shape(measured: Outcome, drawn: Outcome) -> Check:
@@ -40,12 +36,8 @@ def check_shape(measured: Outcome, drawn: Outcome) -> Check:
     measured_values, drawn_values = _views(measured), _views(drawn)
     levels = np.quantile(_bulk_spread(drawn_values[:20_000]), np.linspace(0.025, 0.975, 20), axis=0)[:, None]
     # Each block finds its own centre and spread, so that their sampling error counts in the limit.
-    gap = gap_over_blocks(
-        measured_values, drawn_values, lambda rows: (_bulk_spread(rows) <= levels).mean(axis=1), SHAPE_TOLERANCE
-    )
+    gap = SHAPE.over_blocks(measured_values, drawn_values, lambda rows: (_bulk_spread(rows) <= levels).mean(axis=1))
     return gap.check(
-        "Noise shape",
-        "",
         f"Its noise has the wrong shape: {gap.measured:.0%} of the capture's residuals lie below a level that "
         f"{gap.drawn:.0%} of the model's do.",
     )
@@ -56,10 +48,9 @@ def check_tails(measured: Outcome, drawn: Outcome) -> Check:
     share = max(TAIL_SHARE, MIN_TAIL_ROWS / len(measured.x))
     sizes = [np.abs(_unit_spread(_views(outcome))) for outcome in (measured, drawn)]
     levels = np.array([np.quantile(values, 1 - share) for values in sizes])[:, None, None]
-    gap = gap_over_blocks(sizes[0], sizes[1], lambda rows: (rows > levels).mean(axis=(1, 2)), 2 * share)
+    rule = Rule("Noise tails", Topic.NOISE, "", 2 * share, 10 * share)
+    gap = rule.over_blocks(sizes[0], sizes[1], lambda rows: (rows > levels).mean(axis=(1, 2)))
     return gap.check(
-        "Noise tails",
-        "",
         f"Its tails are too {'light' if gap.drawn < gap.measured else 'heavy'}: large errors that make up "
         f"{gap.measured:.2%} of the capture make up {gap.drawn:.2%} of its draws. Low error rates will be wrong.",
     )
@@ -67,7 +58,7 @@ def check_tails(measured: Outcome, drawn: Outcome) -> Check:
 
 def check_input_dependence(measured: Outcome, drawn: Outcome) -> Check:
     """Radial and tangential noise power, relative to the column's average, in groups of rows with similar input."""
-    groups, names = _input_groups(measured.x)
+    groups, names = input_groups(measured.x)
 
     def with_groups(outcome: Outcome) -> np.ndarray:
         squares = real_columns(outcome.aligned / np.sqrt(power(outcome.aligned) + TINY)) ** 2
@@ -77,48 +68,40 @@ def check_input_dependence(measured: Outcome, drawn: Outcome) -> Check:
         return rows[:, : len(names)].T @ rows[:, len(names) :] / len(rows)
 
     # The floor ignores groups whose noise is over 20 dB below the average.
-    gap = gap_over_blocks(
-        with_groups(measured), with_groups(drawn), group_powers, GROUP_TOLERANCE_DB, lambda mean: decibels(mean + 0.01)
+    gap = AGAINST_INPUT.over_blocks(
+        with_groups(measured), with_groups(drawn), group_powers, lambda mean: decibels(mean + 0.01)
     )
     group, column = gap.index
     part = ""
     if np.iscomplexobj(measured.residual):
         column, part = column // 2, ("radial ", "tangential ")[column % 2]
     return gap.check(
-        "Noise against input",
-        "dB",
-        f"It misses how the noise depends on the input: {names[group]}, its {part}noise{in_column(column, measured)} "
+        f"It misses how the noise depends on the input: {names[group]}, its {part}noise{measured.in_column(column)} "
         f"is {gap.size:.1f} dB too {'weak' if gap.drawn < gap.measured else 'strong'}.",
     )
 
 
 def check_columns(measured: Outcome, drawn: Outcome) -> Check:
     """Correlation between the real columns' residuals, and between their sizes."""
+    pairs = np.triu_indices(real_columns(measured.residual).shape[1], 1)
 
     def values_and_sizes(outcome: Outcome) -> np.ndarray:
         residual = real_columns(outcome.residual)
         return standardised(np.hstack([residual, np.abs(residual)]))
 
     def correlations(rows: np.ndarray) -> np.ndarray:
-        return np.array([np.triu(half.T @ half, 1) for half in np.hsplit(rows, 2)]) / len(rows)
+        return np.array([(half.T @ half)[pairs] for half in np.hsplit(rows, 2)]) / len(rows)
 
-    gap = gap_over_blocks(values_and_sizes(measured), values_and_sizes(drawn), correlations, CORRELATION_TOLERANCE)
-    of_sizes, first, second = gap.index
+    gap = COLUMNS.over_blocks(values_and_sizes(measured), values_and_sizes(drawn), correlations)
+    of_sizes, (first, second) = gap.index[0], np.transpose(pairs)[gap.index[1]]
     if np.iscomplexobj(measured.residual):
-        pair = " and ".join(f"{'IQ'[index % 2]}{in_column(index // 2, measured)}" for index in (first, second))
+        pair = " and ".join(f"{'IQ'[index % 2]}{measured.in_column(index // 2)}" for index in (first, second))
     else:
         pair = f"columns {first} and {second}"
     return gap.check(
-        "Noise between columns",
-        "",
         f"It misses how the outputs vary together: the {'sizes of the ' if of_sizes else ''}residuals of {pair} have a "
         f"correlation of {gap.measured:.2f} in the capture and {gap.drawn:.2f} in its draws.",
     )
-
-
-def in_column(column: int, outcome: Outcome) -> str:
-    """Words that name an output column, or none if there is only one."""
-    return f" in column {column}" if outcome.residual.shape[1] > 1 else ""
 
 
 def _views(outcome: Outcome) -> np.ndarray:
@@ -140,7 +123,7 @@ def _bulk_spread(values: np.ndarray) -> np.ndarray:
     return _unit_spread(values, np.clip(values, *np.quantile(values, [0.025, 0.975], axis=0)))
 
 
-def _input_groups(x: np.ndarray) -> tuple[np.ndarray, list[str]]:
+def input_groups(x: np.ndarray) -> tuple[np.ndarray, list[str]]:
     """Row masks `(n, groups)` by quantile of each input's amplitude and value, with the words for each."""
     drivers = {}
     for index, column in enumerate(x.T):
@@ -153,5 +136,6 @@ def _input_groups(x: np.ndarray) -> tuple[np.ndarray, list[str]]:
         for group in np.flatnonzero(np.bincount(group_of_row) >= MIN_GROUP_ROWS):
             masks.append(group_of_row == group)
             low, high = (f"{end(values[masks[-1]]):.3g}" for end in (np.min, np.max))
-            names.append(f"where {name} is {low}" + (f" to {high}" if high != low else ""))
+            peaks = "on peaks, " if group == len(GROUP_EDGES) and "amplitude" in name else ""
+            names.append(f"{peaks}where {name} is {low}" + (f" to {high}" if high != low else ""))
     return np.column_stack(masks), names

@@ -4,19 +4,25 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from channel_gan.dsp.spectra import Band
+from channel_gan.evaluation.checks import Check, Status, Topic
+from channel_gan.evaluation.discriminator import Accuracy
 from channel_gan.evaluation.fading import FadingComparison
-from channel_gan.evaluation.gaps import Check
-from channel_gan.evaluation.judge import Accuracy
 from channel_gan.evaluation.outcome import Outcome
+from channel_gan.evaluation.signal_quality import ChannelPlan
 from channel_gan.evaluation.validity import ValidRange
+from channel_gan.evaluation.verdict import Finding
 
 
 @dataclass(frozen=True)
 class Quality:
-    """What an instrument would show for a received signal. `aclr_db` is None unless x is complex and oversampled."""
+    """What an instrument would show for a received signal. ACLR is None without a channel plan.
+
+    `aclr_db` is the worse of `aclr_sides_db`, which are the lower and the upper.
+    """
 
     evm_percent: float
     aclr_db: float | None
+    aclr_sides_db: list[float] | None
 
 
 @dataclass(frozen=True)
@@ -35,13 +41,14 @@ class Scores(Quality):
 
 @dataclass(frozen=True)
 class Training:
-    """The held-out distance at each epoch where training measured it."""
+    """The held-out distance at each epoch where training measured it, and the parts that were proposed."""
 
     epochs: list[int]
     stages: list[str]
     distances: list[float]
     best_epoch: int
     stop_reason: str
+    proposals: list[dict[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -55,7 +62,7 @@ class Outcomes:
 
 @dataclass(frozen=True)
 class Evaluation:
-    """A model against a capture. Read `passed`, `headline` and `findings`, or pass it to `write_report`."""
+    """A model against a capture. Read `status`, `headline` and `findings`, or pass it to `write_report`."""
 
     method: str
     memory: int
@@ -67,36 +74,46 @@ class Evaluation:
     baseline: Scores
     baseline_memory: int
     checks: list[Check]
+    topics: dict[Topic, Finding]
     valid_range: ValidRange
+    sample_rate: float | None
     band: Band | None
+    channel_plan: ChannelPlan | None
     fading: FadingComparison | None
     notes: list[str]
     outcomes: Outcomes
 
     @property
+    def status(self) -> Status:
+        """The worst of the three topics: "pass", "inconclusive" or "fail"."""
+        return max((finding.status for finding in self.topics.values()), key=lambda status: status.severity)
+
+    @property
     def passed(self) -> bool:
-        return all(check.passed for check in self.checks)
+        return self.status == Status.PASS
 
     @property
     def findings(self) -> list[str]:
-        """What the model failed to capture, one sentence or two for each failed check."""
-        return [check.finding for check in self.checks if check.finding]
+        """Why the verdict is not a pass, the failures first."""
+        worst_first = sorted(self.topics.values(), key=lambda finding: -finding.status.severity)
+        return [reason for finding in worst_first for reason in finding.reasons]
 
     @property
     def headline(self) -> str:
-        if self.passed:
-            return f"Pass: the model matches the capture on {self.rows:,} held-out rows."
-        missed = ", ".join(check.name.lower() for check in self.checks if not check.passed)
-        return f"Fail: the model differs from the capture on {self.rows:,} held-out rows ({missed})."
+        response, noise, variation = self.topics.values()
+        use = f", {response.use}" if response.status == Status.PASS else ""
+        return f"{self.status.capitalize()}: {response.summary}{use}; {noise.summary}; {variation.summary}."
 
     def metrics(self) -> dict[str, Any]:
         """Every figure of the report, as nested dictionaries."""
         return {
             "verdict": {
+                "status": self.status,
                 "passed": self.passed,
                 "headline": self.headline,
                 "findings": self.findings,
                 "notes": self.notes,
+                **{topic.value: asdict(finding) for topic, finding in self.topics.items()},
             },
             "model": {"method": self.method, "memory": self.memory, "time_varying": self.time_varying},
             "test": {"rows": self.rows, **asdict(self.test)},
@@ -105,6 +122,7 @@ class Evaluation:
             "checks": [{**asdict(check), "passed": check.passed} for check in self.checks],
             "valid_range": asdict(self.valid_range),
             "occupied_band": self.band and asdict(self.band),
+            "channel_plan": self.channel_plan and asdict(self.channel_plan),
             "fading": self.fading and asdict(self.fading),
             "training": asdict(self.training),
         }

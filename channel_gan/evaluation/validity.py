@@ -13,18 +13,24 @@ MAX_NAMED_COLUMNS = 4
 
 @dataclass(frozen=True)
 class ValidRange:
-    """`low` and `high` are for each real column (I then Q), and `peak` is the largest amplitude of each column."""
+    """`low` and `high` are for each real column (I then Q), and `peak` is the largest amplitude of each column.
+
+    `share_covered` is how much of the range the test rows span, in the column where that is most.
+    """
 
     low: list[float]
     high: list[float]
     peak: list[float]
     share_outside: float
+    share_covered: float
 
     @classmethod
     def of(cls, model: ChannelModel, x: np.ndarray) -> ValidRange:
         seen = model.input_range
         low, high, peak = (np.asarray(limits, float).tolist() for limits in (seen.low, seen.high, seen.peak))
-        return cls(low, high, peak, float(np.mean(seen.outside(model.x_layout.to_real(x)))))
+        table = model.x_layout.to_real(x)
+        covered = np.ptp(table, axis=0) / np.where(np.equal(high, low), np.inf, np.subtract(high, low))
+        return cls(low, high, peak, float(np.mean(seen.outside(table))), min(float(covered.max()), 1.0))
 
     def __str__(self) -> str:
         if len(self.peak) > MAX_NAMED_COLUMNS:
@@ -33,7 +39,7 @@ class ValidRange:
             spans = self._span(0)
         else:
             spans = "; ".join(f"in column {column} {self._span(column)}" for column in range(len(self.peak)))
-        beyond = f" {self.share_outside:.2%} of the test rows lie outside it." if self.share_outside >= 1e-4 else ""
+        beyond = f" {self.share_outside:.2%} of the test samples lie outside it." if self.share_outside >= 1e-4 else ""
         return f"The model is valid for inputs {spans}, the range that it was fitted on.{beyond}"
 
     def _span(self, column: int) -> str:

@@ -11,6 +11,7 @@ import jinja2
 from matplotlib.figure import Figure
 
 from channel_gan.evaluation import Evaluation
+from channel_gan.evaluation.units import Units
 from channel_gan.report.plots import draw_plots
 
 _TEMPLATES = jinja2.Environment(
@@ -32,13 +33,16 @@ def write_report(
 ) -> None:
     """Write `evaluation` to `path` as a page that needs no other file, script or network.
 
-    `capture` is shown as a table of labels and text, such as file names. `sample_rate` in Hz labels the spectra.
+    `capture` is shown as a table of labels and text, such as file names. `sample_rate` in Hz labels the plots and
+    tables of a capture that stated none.
     """
+    sample_rate = sample_rate or evaluation.sample_rate
     page = _TEMPLATES.get_template("report.html").render(
         evaluation=evaluation,
         plots=draw_plots(evaluation, sample_rate),
         capture=capture or {},
         alignment_notes=alignment_notes or [],
+        units=Units(sample_rate),
         number=_number,
         data_uri=_data_uri,
     )

@@ -8,11 +8,13 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from channel_gan.dsp.correlation import autocorrelation
-from channel_gan.dsp.signals import TINY, decibels, power, real_columns, standardised
+from channel_gan.dsp.signals import TINY, decibels, power, real_columns
 from channel_gan.dsp.spectra import spectrum
 from channel_gan.evaluation import Evaluation
+from channel_gan.evaluation.comparison import PREDICTABLE_DB
 from channel_gan.evaluation.fading import FadingComparison
-from channel_gan.evaluation.outcome import Outcome, Path, possible_paths
+from channel_gan.evaluation.outcome import Outcome
+from channel_gan.evaluation.paths import find_paths
 from channel_gan.evaluation.results import Training
 
 COLOURS = {"Capture": "#222222", "Model": "#0072b2", "Baseline": "#e69f00"}
@@ -33,14 +35,14 @@ class Plot:
 def draw_plots(evaluation: Evaluation, sample_rate: float | None) -> list[Plot]:
     outcomes = evaluation.outcomes
     sides = {"Capture": outcomes.measured, "Model": outcomes.model, "Baseline": outcomes.baseline}
-    plots = [_fading(evaluation.fading)] if evaluation.fading else []
+    plots = [_fading(evaluation.fading, sample_rate)] if evaluation.fading else []
     if not np.iscomplexobj(outcomes.measured.y):
         plots.append(_output_against_input(sides))
-    elif evaluation.band and not evaluation.time_varying:
+    elif evaluation.band and (not evaluation.time_varying or evaluation.test.nmse_db < PREDICTABLE_DB):
         plots.append(_amplifier_curves(sides))
     else:
         plots.append(_constellations(sides))
-    plots += [_spectra(sides, sample_rate), _residuals(sides)]
+    plots += [_spectra(sides, sample_rate), _residuals(sides, sample_rate)]
     return [*plots, _training_curve(evaluation.training)] if evaluation.training.epochs else plots
 
 
@@ -105,7 +107,7 @@ def _spectra(sides: Sides, sample_rate: float | None) -> Plot:
     return Plot("Spectra", caption, figure)
 
 
-def _residuals(sides: Sides) -> Plot:
+def _residuals(sides: Sides, sample_rate: float | None) -> Plot:
     figure, (histogram, correlation) = _panels(2)
     scale = np.sqrt(power(real_columns(sides["Capture"].residual)) + TINY)
     values = {name: (real_columns(outcome.residual) / scale).ravel() for name, outcome in sides.items()}
@@ -115,28 +117,37 @@ def _residuals(sides: Sides) -> Plot:
     for name, outcome in sides.items():
         density = np.histogram(values[name], edges)[0] / (values[name].size * (edges[1] - edges[0]))
         _line(histogram, name, (edges[1:] + edges[:-1]) / 2, np.where(density > 0, density, np.nan), marker=".")
-        _line(correlation, name, lags, np.abs(autocorrelation(outcome.residual, lags)).mean(axis=1), marker=".")
+        _line(
+            correlation,
+            name,
+            lags / (sample_rate or 1),
+            np.abs(autocorrelation(outcome.residual, lags)).mean(axis=1),
+            marker=".",
+        )
     histogram.set(title="Histogram", xlabel="Residual (the capture's RMS is 1)", ylabel="Density", yscale="log")
-    correlation.set(title="Autocorrelation", xlabel="Lag (rows)", ylabel="Magnitude")
+    correlation.set(title="Autocorrelation", ylabel="Magnitude")
+    _label_lags(correlation, sample_rate)
     correlation.set_ylim(0, max(correlation.get_ylim()[1], 0.1))
     correlation.legend()
     caption = "All columns together. The logarithmic axis shows the tails, which decide low error rates."
     return Plot("Residuals", caption, figure)
 
 
-def _fading(fading: FadingComparison) -> Plot:
-    figure, (correlation, envelope) = _panels(2)
+def _fading(fading: FadingComparison, sample_rate: float | None) -> Plot:
+    figure, (along, envelope) = _panels(2)
+    lags = np.array(fading.phase_lags or fading.lags) / (sample_rate or 1)
     for name, statistics in (("Capture", fading.measured), ("Model", fading.model)):
-        _line(correlation, name, fading.lags, statistics.autocorrelation[:, 0])
+        _line(along, name, lags, statistics.phase_variances if fading.phase_lags else statistics.autocorrelation[:, 0])
         _line(envelope, name, decibels(np.square(statistics.envelope)), fading.envelope_shares)
-    correlation.set(title="Gain autocorrelation", xlabel="Lag (rows)", ylabel="Real part")
-    envelope.set(title="Envelope", xlabel="Level (dB from the capture's RMS)", ylabel="Share below", yscale="log")
-    correlation.legend()
-    return Plot(
-        "Fading",
-        "The gain of the strongest path, or of all if they move together. The model's curves average its draws.",
-        figure,
-    )
+    if fading.phase_lags:
+        along.set(title="Change of phase", ylabel="Mean square (rad²)", xscale="log", yscale="log")
+    else:
+        along.set(title="Gain autocorrelation", ylabel="Real part")
+    _label_lags(along, sample_rate)
+    envelope.set(title="Envelope", xlabel="Level (dB from the RMS)", ylabel="Share below", yscale="log")
+    along.legend()
+    caption = "The gain of the strongest path, or of all if they move together. The model's curves average its draws."
+    return Plot(fading.kind.capitalize(), caption, figure)
 
 
 def _training_curve(training: Training) -> Plot:
@@ -148,7 +159,7 @@ def _training_curve(training: Training) -> Plot:
     axes.set(xlabel="Epoch", ylabel="Held-out distance")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.legend()
-    return Plot("Training", "Measured on validation rows, which are not the test rows. Lower is better.", figure)
+    return Plot("Training", "Measured on validation samples, which are not the test samples. Lower is better.", figure)
 
 
 def _panels(count: int, height: float = 3.4, share: bool = False) -> tuple[Figure, list[Axes]]:
@@ -174,15 +185,14 @@ def _thinned(values: np.ndarray) -> np.ndarray:
 
 
 def _strongest_input(outcome: Outcome) -> np.ndarray:
-    """The input, at the delay and in the column, that the first output follows most closely in value or in size."""
-    x, y = (standardised(signal[: 3 * SCATTER_ROWS]) for signal in (outcome.x, outcome.y[:, :1]))
-    size = standardised(np.abs(y))
+    """The input, at the delay and in the column, that the first output follows most closely."""
+    return find_paths(outcome.x, outcome.y[:, :1])[0].sent(outcome.x)
 
-    def closeness(path: Path) -> float:
-        sent = path.sent(x)
-        return abs(np.vdot(sent, y)) + abs(np.vdot(np.abs(sent), size))
 
-    return max(possible_paths(x, y), key=closeness).sent(outcome.x)
+def _label_lags(axes: Axes, sample_rate: float | None) -> None:
+    axes.set_xlabel("Lag (s)" if sample_rate else "Lag (samples)")
+    if sample_rate:
+        axes.xaxis.set_major_formatter(EngFormatter())
 
 
 def _first_column(sides: Sides) -> str:

@@ -51,7 +51,7 @@ def main(pairs: int, seed: int) -> None:
             *(score.nmse_db for score in scores),
             floor,
             *(score.discriminator.value for score in scores),
-            "pass" if result.passed else "fail",
+            result.status,
             seconds,
         )
 

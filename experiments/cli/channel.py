@@ -1,5 +1,6 @@
 """The `channel-gan` command."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,6 +19,9 @@ if TYPE_CHECKING:
 
     import numpy as np
 
+    from channel_gan import Capture
+    from channel_gan.evaluation import ChannelPlan
+
 PATH = click.Path(path_type=Path)
 INTERRUPTED_STATUS = 130
 
@@ -26,6 +30,35 @@ folder_option = click.option("--out", type=PATH, required=True, metavar="DIR", h
 force_option = click.option("--force", is_flag=True, help="Replace a finished run in DIR.")
 align_option = click.option("--no-align", is_flag=True, help="Take the pair as it is, row for row.")
 seed_option = click.option("--seed", type=click.IntRange(0, 2**31 - 1), default=0, show_default=True)
+
+
+def plan_options(command: Callable[..., None]) -> Callable[..., None]:
+    """The channel plan for EVM and ACLR: `bandwidth`, `carriers` and `spacing`."""
+    hertz = click.FloatRange(0, min_open=True)
+    for option in (
+        click.option(
+            "--channel-spacing", "spacing", type=hertz, metavar="HZ", help="From a carrier to the next channel."
+        ),
+        click.option("--carriers", type=click.IntRange(1), default=1, help="Carriers that share the bandwidth."),
+        click.option(
+            "--bandwidth", type=hertz, metavar="HZ", help="For EVM and ACLR. The default is what TX occupies."
+        ),
+    ):
+        command = option(command)
+    return command
+
+
+def _take_plan(options: dict[str, Any], capture: Capture) -> ChannelPlan | None:
+    import numpy as np
+
+    from channel_gan.evaluation import ChannelPlan
+
+    bandwidth, carriers, spacing = (options.pop(name) for name in ("bandwidth", "carriers", "spacing"))
+    if bandwidth is None and (carriers > 1 or spacing):
+        raise click.UsageError("--carriers and --channel-spacing need --bandwidth.")
+    if bandwidth and not (np.iscomplexobj(capture.x) and np.iscomplexobj(capture.y)):
+        raise ValueError("--bandwidth needs complex TX and RX, but one of them is real.")
+    return ChannelPlan(bandwidth, carriers, spacing, sample_rate=capture.sample_rate or 1) if bandwidth else None
 
 
 def _parse_memory(_context: click.Context, _parameter: click.Parameter, text: str) -> int | str:
@@ -52,8 +85,9 @@ def main() -> None:
     type=click.FloatRange(0, 1, min_open=True, max_open=True),
     default=0.2,
     show_default=True,
-    help="Share of the rows, at the end, kept for the report.",
+    help="Share of the rows kept for the report.",
 )
+@plan_options
 @seed_option
 @align_option
 @force_option
@@ -68,6 +102,7 @@ def fit(tx: Source, rx: Source, out: Path, test_fraction: float, no_align: bool,
 
     from channel_gan.evaluation import evaluate, hold_out
 
+    plan = _take_plan(options, recording.capture)
     with recording.named_in_errors():
         train, test = hold_out(recording.capture, fraction=test_fraction)
         model = channel_fit.fit_with_progress(train, **options)
@@ -75,7 +110,7 @@ def fit(tx: Source, rx: Source, out: Path, test_fraction: float, no_align: bool,
     try:
         if model.record.interrupted:
             raise KeyboardInterrupt
-        run.write(evaluate(model, test, train=train, seed=options["seed"]), model)
+        run.write(evaluate(model, test, train=train, channel_plan=plan, seed=options["seed"]), model)
     except KeyboardInterrupt:
         click.echo(f"Interrupted. The best model so far is in {run.rescue(model)}.", err=True)
         raise SystemExit(INTERRUPTED_STATUS) from None
@@ -90,13 +125,22 @@ def fit(tx: Source, rx: Source, out: Path, test_fraction: float, no_align: bool,
 @source_options("tx", "rx")
 @folder_option
 @click.option("--match-link", is_flag=True, help="First bring RX to the model's gain, carrier phase and timing.")
+@plan_options
 @seed_option
 @align_option
 @force_option
 def evaluate(
-    model_path: Path, tx: Source, rx: Source, out: Path, match_link: bool, seed: int, no_align: bool, force: bool
+    model_path: Path,
+    tx: Source,
+    rx: Source,
+    out: Path,
+    match_link: bool,
+    seed: int,
+    no_align: bool,
+    force: bool,
+    **options: Any,
 ) -> None:
-    """Judge a saved model on a new capture.
+    """Test a saved model on a new capture.
 
     Writes metrics.json and report.html to DIR.
     """
@@ -109,8 +153,10 @@ def evaluate(
 
     model, capture = channel_gan.load(model_path), recording.capture
     x, y = tx.in_layout(capture.x, model.x_layout), rx.in_layout(capture.y, model.y_layout)
+    capture = replace(capture, x=x, y=y)
+    plan = _take_plan(options, capture)
     with recording.named_in_errors():
-        result = evaluation.evaluate(model, replace(capture, x=x, y=y), match_link=match_link, seed=seed)
+        result = evaluation.evaluate(model, capture, match_link=match_link, channel_plan=plan, seed=seed)
     run = Run(out, recording, {"model": str(model_path), "seed": seed})
     run.write(result)
     run.echo(f"Wrote {out / REPORT}.")

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from experiments.running.command import with_flags
 from experiments.running.devices import is_chief
 from experiments.running.runs import staged, write_json, write_whole
 
@@ -54,7 +55,6 @@ class Run:
                 scratch / REPORT,
                 capture=self._facts(),
                 alignment_notes=list(alignment.notes) or ["No correction was made."],
-                sample_rate=rate,
             )
         self.echo(*alignment.notes, self._rows_used(), *_summary(evaluation))
 
@@ -88,10 +88,10 @@ class Run:
 def _summary(evaluation: Evaluation) -> list[str]:
     test, baseline = evaluation.test, evaluation.baseline
     nmse = f"NMSE {test.nmse_db:.2f} dB (memory polynomial: {baseline.nmse_db:.2f} dB). "
-    judge = f"Discriminator accuracy {test.discriminator.value:.3f} (0.5 is best)."
+    discriminator = f"Discriminator accuracy {test.discriminator.value:.3f} (0.5 is best)."
     return [
         evaluation.headline,
-        *(f"  - {finding}" for finding in evaluation.findings),
-        judge if evaluation.time_varying else nmse + judge,
+        *(f"  - {with_flags(finding)}" for finding in evaluation.findings),
+        nmse + discriminator,
         str(evaluation.valid_range),
     ]

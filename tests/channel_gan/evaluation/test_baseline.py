@@ -3,7 +3,7 @@ import pytest
 
 from channel_gan.dataset.capture import Capture
 from channel_gan.evaluation.baseline import MAX_ROWS, fit_baseline
-from channel_gan.evaluation.merit import nmse_db
+from channel_gan.evaluation.signal_quality import nmse_db
 
 
 def signal(rows, seed):

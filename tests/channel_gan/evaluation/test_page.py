@@ -11,6 +11,7 @@ from scipy.signal import firwin, lfilter
 
 from channel_gan.evaluation import evaluate
 from channel_gan.report import write_report
+from channel_gan.training.record import Record
 
 RNG = np.random.default_rng(0)
 SYMBOLS = RNG.choice([-1, 1], (1500, 2)) @ [1, 1j]
@@ -42,12 +43,16 @@ def noisy(x, rng):
 @pytest.mark.parametrize("plot", SIGNALS)
 def test_the_page_opens_with_the_verdict_and_holds_its_figures_and_plots(stand_in, tmp_path, plot):
     x = SIGNALS[plot]
-    evaluation = evaluate(stand_in(noisy, lambda x: x, x), x, noisy(x, np.random.default_rng(1)))
+    model = stand_in(noisy, lambda x: x, x)
+    proposal = {"name": "phase_noise", "gain": 0.25, "accepted": True, "reason": "it gains"}
+    model.record = Record(epochs=[0, 9], stages=["noise"] * 2, distances=[0.5, 0.1], best_epoch=9, proposals=[proposal])
+    evaluation = evaluate(model, x, noisy(x, np.random.default_rng(1)))
     write_report(evaluation, tmp_path / "report.html", sample_rate=1e6)
     page, metrics = Page(tmp_path / "report.html"), evaluation.metrics()
 
     assert page.texts[0] == metrics["verdict"]["headline"]
-    assert {plot, "Spectra", "Residuals", "Training"} <= set(page.texts)
+    assert metrics["training"]["proposals"] == [proposal] and "0.2500" in page.texts
+    assert {plot, "Response", "Noise", "Variation", "Spectra", "Residuals", "Training"} <= set(page.texts)
     assert ("ACLR (dB)" in page.texts) == (plot == "AM/AM and AM/PM")
     for side in ("test", "baseline"):
         assert f"−{-metrics[side]['nmse_db']:.2f}" in page.texts

@@ -72,6 +72,16 @@ def phase_noise(pole):
     return channel
 
 
+def leaning(side):
+    """Correlated with the sample before, with a sign that x sets. No other check looks at that."""
+
+    def channel(x, rng):
+        signs = rng.choice([-1, 1], len(x))
+        return x + 0.3 * signs * np.abs(rng.standard_normal(len(x))) * (1 + 0.6 * side * signs * np.roll(signs, 1) * x)
+
+    return channel
+
+
 def detector(x):
     return np.abs(x) ** 2
 
@@ -85,33 +95,35 @@ FAULTS = {
     "Noise between columns": (VECTORS, shared_noise, same, white(1)),
     "Noise spectrum": (OFDM, coloured_amplifier, amplifier, white(0.01, amplifier)),
     "Noise bursts": (BPSK, noise_with_loud_runs(10), same, noise_with_loud_runs(1)),
+    "Discriminator": (BPSK, leaning(1), same, leaning(-1)),
     "Gain over time": (QPSK, phase_noise(0.95), lambda x: 0.98 * x, phase_noise(0)),
 }
 
 
 def failed(evaluation):
-    return [check.name for check in evaluation.checks if not check.passed]
+    return [check.name for check in evaluation.checks if check.failed]
 
 
-def judge(stand_in, x, truth, model, mean, **options):
+def verdict(stand_in, x, truth, model, mean, **options):
     return evaluate(stand_in(model, mean, x), x, truth(x, np.random.default_rng(1)), **options)
 
 
 @pytest.mark.parametrize("name", FAULTS)
 def test_the_true_channel_passes_and_each_fault_is_named(stand_in, name):
     x, truth, mean, faulty = FAULTS[name]
-    right = judge(stand_in, x, truth, truth, mean)
+    right = verdict(stand_in, x, truth, truth, mean)
     assert failed(right) == []
     assert right.headline.startswith("Pass")
 
-    wrong = judge(stand_in, x, truth, faulty, mean)
+    wrong = verdict(stand_in, x, truth, faulty, mean)
     assert name in failed(wrong)
     assert wrong.headline.startswith("Fail") and name.lower() in wrong.headline
 
 
 def test_a_model_without_noise_fails_and_the_capture_s_colour_is_named(stand_in):
-    result = judge(stand_in, OFDM, coloured_amplifier, lambda x, _: amplifier(x), amplifier)
-    assert {"Noise power", "Noise spectrum", "Discriminator"} <= set(failed(result))
+    result = verdict(stand_in, OFDM, coloured_amplifier, lambda x, _: amplifier(x), amplifier)
+    assert failed(result)[:2] == ["Noise power", "Noise spectrum"]
+    assert result.topics["response"].status == "pass" and "fit for predistortion" in result.headline
     assert "next to no noise" in result.findings[0]
     assert result.test.discriminator.low > 0.95
 
@@ -120,8 +132,8 @@ def test_a_model_that_takes_memory_for_noise_fails(stand_in):
     def echo(x):
         return x + 0.3 * np.roll(x, 5)
 
-    result = judge(stand_in, QPSK, white(0.1, echo), white(np.hypot(0.1, 0.3)), same)
-    assert "Predictable signal" in failed(result)
+    result = verdict(stand_in, QPSK, white(0.1, echo), white(np.hypot(0.1, 0.3)), same)
+    assert failed(result) == ["Echoes"]
     assert result.baseline.nmse_db == pytest.approx(10 * np.log10(0.01 / 1.1), abs=0.3)
 
 
@@ -129,7 +141,7 @@ def test_complex_input_with_real_output_in_tiny_units(stand_in):
     def mean(x):
         return 1e-6 * detector(x)
 
-    result = judge(stand_in, OFDM, white(1e-8, mean), white(1e-8, mean), mean)
+    result = verdict(stand_in, OFDM, white(1e-8, mean), white(1e-8, mean), mean)
     assert failed(result) == []
     assert result.baseline.nmse_db == pytest.approx(result.test.nmse_db, abs=0.2)
     assert result.measured.aclr_db is None
@@ -137,27 +149,28 @@ def test_complex_input_with_real_output_in_tiny_units(stand_in):
 
 def test_a_noiseless_capture_is_judged_by_the_error_alone(stand_in):
     x = OFDM[:2000]
-    assert judge(stand_in, x, white(0), white(1e-3), same).passed
-    assert failed(judge(stand_in, x, white(0), white(0.05), same)) == ["Error"]
+    assert verdict(stand_in, x, white(0), white(1e-3), same).passed
+    assert failed(verdict(stand_in, x, white(0), white(0.05), same)) == ["Error"]
 
 
 def test_another_recording_of_the_link_is_named_and_can_be_matched(stand_in):
     def moved(x, rng):
         return 2j * np.roll(white(0.01, amplifier)(x, rng), 1)
 
-    strict = judge(stand_in, OFDM, moved, white(0.01, amplifier), amplifier)
-    assert re.search(r"\+6.0\d dB in gain, \+90.0° in phase, \+1.00 rows", strict.findings[0])
-    matched = judge(stand_in, OFDM, moved, white(0.01, amplifier), amplifier, match_link=True)
+    strict = verdict(stand_in, OFDM, moved, white(0.01, amplifier), amplifier)
+    assert re.search(r"\+6.0\d dB in gain, \+90.0° in phase, a lag of 1 sample", strict.findings[0])
+    matched = verdict(stand_in, OFDM, moved, white(0.01, amplifier), amplifier, match_link=True)
     assert failed(matched) == []
     assert "+90.0°" in matched.notes[0]
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_a_short_capture_does_not_fail_by_chance_and_says_that_it_is_short(stand_in, seed):
-    x = QPSK[: 100 + 150 * seed]
-    result = judge(stand_in, x, white(0.3), white(0.3), same, seed=seed)
+    x = QPSK[: 100 + 30 * seed]
+    result = verdict(stand_in, x, white(0.3), white(0.3), same, seed=seed)
     assert failed(result) == []
-    assert "only gross faults" in result.notes[-1]
+    assert result.status == "inconclusive" and not result.passed
+    assert re.search(r"Record about \d+ times as much", result.findings[0])
 
 
 def test_likelihoods_are_in_the_same_units_and_the_baseline_learns_from_the_training_rows(stand_in):
@@ -217,5 +230,11 @@ def test_strong_impulses_do_not_make_the_true_shape_look_wrong(stand_in, seed):
     [(np.round, True), (lambda y: np.clip(y, -1.2, 1.2), True), (lambda y: np.round(y, 2), False), (same, False)],
 )
 def test_outputs_that_pile_up_on_one_value_are_named(stand_in, receive, is_named):
-    result = judge(stand_in, BPSK, lambda x, rng: receive(white(0.3)(x, rng)), white(0.3), same)
+    result = verdict(stand_in, BPSK, lambda x, rng: receive(white(0.3)(x, rng)), white(0.3), same)
     assert any("one and the same number" in note for note in result.notes) == is_named
+
+
+def test_the_capture_that_an_inconclusive_verdict_asks_for_is_enough(stand_in):
+    short = verdict(stand_in, QPSK[:200], white(0.3), white(0.3), same)
+    rows = int(200 * max(check.capture_needed or 1 for check in short.checks))
+    assert rows <= ROWS and verdict(stand_in, QPSK[:rows], white(0.3), white(0.3), same).passed

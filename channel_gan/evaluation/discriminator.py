@@ -1,17 +1,20 @@
 """A freshly trained discriminator that tries to tell the capture from the model's draws for the same inputs."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import stats
 from sklearn.ensemble import HistGradientBoostingClassifier
 from threadpoolctl import threadpool_limits
 
-from channel_gan.dsp.signals import TINY, delayed, power, real_columns
-from channel_gan.evaluation.gaps import BLOCKS, Check
+from channel_gan.dsp.signals import TINY, decibels, delayed, power, real_columns
+from channel_gan.evaluation.checks import BLOCKS, Check, Rule, Topic
+from channel_gan.evaluation.noise_checks import input_groups
 from channel_gan.evaluation.outcome import Outcome
 
-ACCURACY_LIMIT = 0.55
+RULE = Rule("Discriminator", Topic.NOISE, "", 0.05, 0.2)  # Accuracy beyond guessing.
+SIGN_LEVELS, MAX_SIGN_COLUMNS = 20, 4
 PAST_ROWS = 3
 MAX_ROWS = 30_000
 MAX_FEATURE_VALUES = 800_000
@@ -25,10 +28,19 @@ class Accuracy:
     low: float
     high: float
 
-    def check(self) -> Check:
-        limit = ACCURACY_LIMIT + self.value - self.low
-        finding = f"A discriminator tells its draws from the capture {self.value:.1%} of the time; 50% is guessing."
-        return Check("Discriminator", "", self.value - 0.5, limit - 0.5, finding if self.value > limit else None)
+
+def check_discriminator(
+    accuracy: Accuracy, measured: Outcome, drawn: Outcome, control: Callable[[], Accuracy]
+) -> Check:
+    """`control` is its accuracy on two draws of the model. What tells those apart is no fault of the model."""
+    error = (accuracy.value - accuracy.low) / stats.t.isf(0.025, BLOCKS - 1)
+    gap = RULE.compare(np.array(accuracy.value), np.array(0.5), error, one_sided=True)
+    if gap.size <= gap.limit:
+        return gap.check("")
+    return replace(gap, limit=gap.limit + max(control().value - 0.5, 0)).check(
+        f"A discriminator tells its draws from the capture {accuracy.value:.1%} of the time; 50% is guessing. "
+        + _clearest_sign(measured[:MAX_ROWS], drawn[:MAX_ROWS])
+    )
 
 
 def discriminator_accuracy(measured: Outcome, drawn: Outcome, seed: int = 0) -> Accuracy:
@@ -65,7 +77,7 @@ def discriminator_accuracy(measured: Outcome, drawn: Outcome, seed: int = 0) -> 
 
 
 def _describe(outcome: Outcome, scale: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """What the judge sees of `rows`: features for the trees, and the residual with the rows before it."""
+    """What the discriminator sees of `rows`: features for the trees, and the residual with the rows before it."""
     residual, aligned = outcome.residual / scale, outcome.aligned / scale
     past = range(1, min(PAST_ROWS, 16 // real_columns(residual).shape[1]) + 1)
     x, amplitude, now, turned = outcome.x[rows], np.abs(outcome.signal[rows]), residual[rows], aligned[rows]
@@ -87,3 +99,51 @@ def _describe(outcome: Outcome, scale: np.ndarray, rows: np.ndarray) -> tuple[np
 def _gaussian_log_density(windows: np.ndarray, fitted_on: np.ndarray) -> np.ndarray:
     covariance = np.atleast_2d(np.cov(windows[fitted_on], rowvar=False)) + 1e-6 * np.eye(windows.shape[1])
     return stats.multivariate_normal(windows[fitted_on].mean(axis=0), covariance, allow_singular=True).logpdf(windows)
+
+
+def _clearest_sign(measured: Outcome, drawn: Outcome) -> str:
+    """The range of one property, in one group of inputs, that holds the most different shares of the two sides."""
+    scale = np.sqrt(power(measured.residual) + TINY)
+    groups, group_names = input_groups(measured.x)
+    signs, drawn_properties = [], _properties(drawn, scale)
+    for name, values in _properties(measured, scale).items():
+        sides = values, drawn_properties[name]
+        edges = np.quantile(np.concatenate(sides), np.linspace(0, 1, SIGN_LEVELS + 1))
+        below = [groups.T.astype(np.float32) @ (side[:, None] <= edges).astype(np.float32) for side in sides]
+        excess = below[0] - below[1]
+        excess[:, 0] = 0
+        # Over the root of the group's size, so that a small group that holds the whole difference stands out.
+        clarity = np.ptp(excess, axis=1) / np.sqrt(groups.sum(axis=0))
+        group = int(clarity.argmax())
+        low, high = np.sort(edges[[excess[group].argmin(), excess[group].argmax()]])
+        captured, model = (side[groups[:, group]] for side in sides)
+        shares = [np.mean((side >= low) & (side <= high)) for side in (captured, model)]
+        words = (
+            f"The clearest sign is {name}, {group_names[group]}: it lies between {low:z.2f} and {high:z.2f}, where the "
+            f"RMS error is 1, for {shares[0]:.0%} of the capture and {shares[1]:.0%} of the draws. Its RMS in the "
+            f"draws is off by {decibels(power(model) / (power(captured) + TINY)):+z.1f} dB."
+        )
+        signs.append((clarity[group], words))
+    return max(signs)[1]
+
+
+def _properties(outcome: Outcome, scale: np.ndarray) -> dict[str, np.ndarray]:
+    """What an engineer could look at in each row, by name."""
+    residual, aligned = outcome.residual / scale, outcome.aligned / scale
+    size = np.sqrt(power(residual.T))
+    properties = {
+        "the error's size": size,
+        f"the error's size over {PAST_ROWS + 1} samples": np.sqrt(
+            power(np.array([delayed(size, lag) for lag in range(PAST_ROWS + 1)]))
+        ),
+    }
+    for column in range(min(residual.shape[1], MAX_SIGN_COLUMNS)):
+        error, turned, where = residual[:, column], aligned[:, column], outcome.in_column(column)
+        own = {"the error": error, "the amplitude error": turned}
+        if np.iscomplexobj(error):
+            own = {"the error in I": error.real, "the error in Q": error.imag}
+            own |= {"the amplitude error": turned.real, "the phase error": turned.imag}
+        for name, values in own.items():
+            properties[name + where] = values
+            properties[f"the step in {name}{where} from one sample to the next"] = values - delayed(values, 1)
+    return properties
