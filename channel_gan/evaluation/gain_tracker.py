@@ -18,7 +18,7 @@ RECEIVER_RIDGE = 0.01
 # A path between two samples spreads over the taps beside it. They are tried for a link with few columns.
 SPREAD, MAX_TAPS, MAX_EIGENPATHS = 8, 48, 12
 ROWS_PER_TAP, MAX_EIGENPATH_ROWS = 5, 60_000
-TRANSMITTER_ROUNDS = 2
+TRANSMITTER_ROUNDS = 4
 
 
 @dataclass(frozen=True)
@@ -132,7 +132,7 @@ class _Design:
         design, sides = taps[rows] @ whitener, self.sides[rows]
         filters = least_squares(design, sides, ridge=1e-3)
         noise = np.mean(np.abs(sides - design @ filters) ** 2) / (length - design.shape[2])
-        vectors, sizes, _ = np.linalg.svd(np.hstack(filters), full_matrices=False)
+        vectors, sizes, _ = np.linalg.svd(np.hstack(list(filters)), full_matrices=False)
         # Twice what the blocks' noise gives to every direction.
         strong = vectors[:, sizes**2 > 2 * noise * blocks * sides.shape[2]][:, :MAX_EIGENPATHS]
         chosen = np.column_stack([np.eye(len(strong), 1), strong])
@@ -143,7 +143,7 @@ class _Design:
         x = self.x
         terms = [*(x * envelope_curves(x)[1:]), x.conj()]
         # Without their part along x, which the gains would take up.
-        terms = [term - x * np.vecdot(x, term, axis=0) / (len(x) * power(x) + TINY) for term in terms]
+        terms = [term - x * np.mean(x.conj() * term, axis=0) / (power(x) + TINY) for term in terms]
         sent, *others = (self._sent(each, paths) @ filters for each in (x, *terms))
         for _ in range(TRANSMITTER_ROUNDS):
             fit = _splines(sent, self.sides[:, [1]], spacing, self.stretches)

@@ -82,7 +82,7 @@ def nonlinearity(residual: Residual, seen: np.ndarray) -> Proposal:
     near = range(-ENVELOPE_MEMORY, ENVELOPE_MEMORY + 1)
     regressors = [*curves[1:], *(curves * sent), *(curves * mean), *(mean_curves[1:] * mean)]
     regressors += [delayed(sent, lag) * delayed(level**2, other) for lag in near for other in near if lag or other]
-    regressors += [mean * signal.lfilter([1], [1, 1 / rows - 1], level**2) for rows in THERMAL_ROWS]
+    regressors += [mean * signal.lfilter([1], [1, 1 / rows - 1], standardised(level**2)) for rows in THERMAL_ROWS]
     if residual.x.shape[1] > 1:
         regressors += list(residual.x.T * _level(np.linalg.norm(residual.x, axis=1)) ** 2)
     return regressors, "A nonlinearity, which follows the envelope of x, is not in the model"

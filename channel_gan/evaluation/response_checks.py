@@ -139,7 +139,8 @@ def _name_faults(residual: Residual, control: Residual | None, where: str) -> tu
     is_complex = np.iscomplexobj(residual.x) and np.iscomplexobj(residual.error)
     rules = [rule for rule in PROBES if (rule != IMAGE or is_complex) and (rule != LINK_CHANGE or not control)]
     in_draw = {rule: _Trial.run(rule, control).gap if control else None for rule in rules}
-    received, checks = np.var(residual.signal + residual.error) + TINY, []
+    received = np.var(residual.signal + residual.error) + TINY
+    checks: list[Check] = []
 
     def check(trial: _Trial) -> Check:
         level = decibels((power(residual.error) - power(trial.rest)) / received)

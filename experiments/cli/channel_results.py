@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from itertools import chain, count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from experiments.running.command import with_flags
+from experiments.running.command import FLAGS
 from experiments.running.devices import is_chief
 from experiments.running.runs import staged, write_json, write_whole
 
@@ -43,7 +43,7 @@ class Run:
         """Write every file or none, so that a report never stands beside a model that it does not describe."""
         from channel_gan.report import write_report
 
-        recording, alignment = self.recording, self.recording.alignment
+        evaluation, recording, alignment = _naming_flags(evaluation), self.recording, self.recording.alignment
         rate = recording.capture.sample_rate
         source = {"tx": str(recording.tx), "rx": str(recording.rx), "sample_rate": rate, **self.settings}
         with explaining_failure_to_write(self.folder), staged(self.folder) as scratch:
@@ -85,13 +85,22 @@ class Run:
         return facts
 
 
+def _naming_flags(evaluation: Evaluation) -> Evaluation:
+    argument = "match_link=True"
+    topics = {
+        topic: replace(finding, reasons=[each.replace(f"`{argument}`", FLAGS[argument]) for each in finding.reasons])
+        for topic, finding in evaluation.topics.items()
+    }
+    return replace(evaluation, topics=topics)
+
+
 def _summary(evaluation: Evaluation) -> list[str]:
     test, baseline = evaluation.test, evaluation.baseline
     nmse = f"NMSE {test.nmse_db:.2f} dB (memory polynomial: {baseline.nmse_db:.2f} dB). "
     discriminator = f"Discriminator accuracy {test.discriminator.value:.3f} (0.5 is best)."
     return [
         evaluation.headline,
-        *(f"  - {with_flags(finding)}" for finding in evaluation.findings),
+        *(f"  - {finding}" for finding in evaluation.findings),
         nmse + discriminator,
         str(evaluation.valid_range),
     ]

@@ -139,7 +139,7 @@ def _noise(link: Link, rng: np.random.Generator) -> tuple[Link, str]:
 
 
 def _doppler(link: Link, rng: np.random.Generator) -> tuple[Link, str]:
-    speed = rng.choice([0.5, 2])
+    speed = float(rng.choice([0.5, 2]))
     words = "Its phase noise" if link.phase_step else f"Doppler spread is .* too {'wide' if speed < 1 else 'narrow'}"
     return replace(link, speed=speed), words
 

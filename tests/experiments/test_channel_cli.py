@@ -14,6 +14,7 @@ from scipy.io import savemat
 import channel_gan
 import channel_gan.report
 from channel_gan.capture import read_signal, write_signal
+from channel_gan.evaluation.signal_quality import ChannelPlan, aclr_db
 from experiments.cli.channel import main
 from experiments.running import channel_fit
 
@@ -88,6 +89,7 @@ def test_fit_aligns_one_file_s_two_signals_and_fails_a_model_without_noise(files
     assert result.exit_code == 0 and "noise power" in result.stdout and result.stderr == ""
     metrics = json.loads((tmp_path / "run/metrics.json").read_text())
     assert metrics["alignment"]["delay"] == pytest.approx(37, abs=1) and metrics["alignment"]["cfo"] == 0
+    assert metrics["verdict"]["status"] == metrics["verdict"]["noise"]["status"] == "fail"
     assert metrics["verdict"]["passed"] is False and metrics["baseline"]["nmse_db"] < -20
     assert "&lt;both&gt;.mat" in (tmp_path / "run/report.html").read_text(encoding="utf-8")
     assert channel_gan.load("run/channel.keras").method == "mse"
@@ -133,6 +135,20 @@ def test_evaluate_scores_a_new_capture_and_can_match_its_carrier_phase(files, fl
         assert run("evaluate", "model.keras", "tx.npy", "turned.npy", *options).exit_code == 0
         metrics = json.loads((tmp_path / options[1] / "metrics.json").read_text())
         assert metrics["test"]["nmse_db"] == pytest.approx(nmse_db, abs=0.3)
+        assert ("--match-link" in " ".join(metrics["verdict"]["findings"])) == (options[1] == "strict")
+
+
+def test_the_channel_plan_sets_the_aclr_and_is_checked_before_training(files, trained, tmp_path):
+    plan = "--bandwidth", 4e6, "--carriers", 2, "--channel-spacing", 3e6
+    assert refused(run("fit", "tx.npy", "rx.npy", *plan, "--out", "run"), "--sample-rate") and trained == []
+    assert run("fit", "tx.npy", "rx.npy", "--carriers", 2, "--out", "run").exit_code == 2
+    assert (
+        run("evaluate", "model.keras", "tx.npy", "rx.npy", *plan, "--sample-rate", 20e6, "--out", "run").exit_code == 0
+    )
+    metrics = json.loads((tmp_path / "run/metrics.json").read_text())
+    expected = aclr_db(files[1], ChannelPlan(0.2, carriers=2, spacing=0.15))
+    assert metrics["measured"]["aclr_sides_db"] == pytest.approx(expected, abs=0.5)
+    assert "2 MHz wide" in (tmp_path / "run/report.html").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("suffix", [".npy", ".cf32", ".sigmf-meta", ".mat", ".csv"])
