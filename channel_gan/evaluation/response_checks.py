@@ -15,8 +15,9 @@ from channel_gan.evaluation.probes import Proposal, Residual
 
 # Per cent of the error's power: taking out the first gains 1 dB, and the second 4 dB.
 TOLERANCE, GROSS = 20.0, 60.0
-# Per cent of y's power. Below the first, noise that matches proves nothing; below the second, x and y seem unrelated.
-LITTLE, NOTHING = 10.0, 1.0
+# Per cent of y's power. Below the first, an NMSE of −1 dB, matching noise proves nothing. Below the second, x seems
+# unrelated to y.
+LITTLE, NOTHING = 20.0, 1.0
 MAX_PROBED_ROWS, MAX_PROBED_OUTPUTS = 60_000, 4
 RIDGE = 1e-6
 FEW_ROWS = 10  # About one peak of an oversampled signal.
@@ -49,7 +50,7 @@ def check_explained(measured: Outcome, drawn: Outcome) -> Check:
         f"The model explains almost nothing of y: {max(share, 0):.1f}% of its power. Unless the link is that noisy, "
         "x and y are not aligned, or y answers another signal."
     )
-    return Check(*figures, Status.FAIL if share < NOTHING and strength < LITTLE else Status.INCONCLUSIVE, finding)
+    return Check(*figures, Status.FAIL if share < NOTHING and strength < LITTLE / 2 else Status.INCONCLUSIVE, finding)
 
 
 def check_noiseless(measured: Outcome, drawn: Outcome) -> Check:

@@ -69,8 +69,8 @@ def nmse_db(y: np.ndarray, predicted: np.ndarray) -> float:
 def aclr_db(y: np.ndarray, plan: ChannelPlan, segment: int | None = None) -> np.ndarray:
     """The strongest carrier's power over that in the lower and the upper adjacent channel, from Hann-windowed spectra.
 
-    A channel that Nyquist cuts short is scaled to its whole width, and one that lies beyond it gives NaN. OpenDPD
-    quotes minus the mean of the two.
+    A channel that Nyquist cuts short is scaled to its whole width, and one that lies beyond it gives NaN. With
+    `segment`, y is a row of separate recordings of that length. OpenDPD quotes minus the mean of the two sides.
     """
     density = _density(y, plan, segment)
     carriers, adjacent = (
@@ -109,8 +109,11 @@ def unequalised_evm_db(y: np.ndarray, target: np.ndarray, plan: ChannelPlan, seg
 
 
 def _density(y: np.ndarray, plan: ChannelPlan, segment: int | None = None) -> np.ndarray:
-    segment = min(segment or fft.next_fast_len(int(BINS_PER_CARRIER * plan.sample_rate / plan.carrier_width)), len(y))
-    return signal.welch(as_columns(y), nperseg=segment, detrend=False, return_onesided=False, axis=0)[1].sum(axis=1)
+    length = min(segment or fft.next_fast_len(int(BINS_PER_CARRIER * plan.sample_rate / plan.carrier_width)), len(y))
+    _, density = signal.welch(
+        as_columns(y), nperseg=length, noverlap=0 if segment else None, detrend=False, return_onesided=False, axis=0
+    )
+    return density.sum(axis=1)
 
 
 def _equalised(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

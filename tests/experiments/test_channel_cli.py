@@ -49,7 +49,9 @@ def trained(monkeypatch, flow_memory_model):
     """Replace training by the fitted model, and collect the rows that training was given."""
     given = []
     monkeypatch.setattr(flow_memory_model, "record", copy.copy(flow_memory_model.record))
-    monkeypatch.setattr(channel_fit, "fit_with_progress", lambda x, y, **_: given.append(x) or flow_memory_model)
+    monkeypatch.setattr(
+        channel_fit, "fit_with_progress", lambda capture, **_: given.append(capture.x) or flow_memory_model
+    )
     return given
 
 
@@ -81,15 +83,15 @@ def test_the_commands_offer_every_method():
     assert tuple(channel_fit.METHOD.choices) == channel_gan.METHODS
 
 
-def test_fit_aligns_one_file_s_two_signals_and_fails_a_model_without_noise(files, tmp_path):
+def test_fit_aligns_one_file_s_two_signals_and_fails_a_barely_trained_model(files, tmp_path):
     x, y = files
     savemat("<both>.mat", {"sent": x, "received": np.concatenate([0.01 * y[:37].conj(), y])})
     keys = ("--tx-key", "sent", "--rx-key", "received")
     result = run("fit", "<both>.mat", "<both>.mat", *keys, "--method", "mse", "--epochs", 200, "--out", "run")
-    assert result.exit_code == 0 and "noise power" in result.stdout and result.stderr == ""
+    assert result.exit_code == 0 and "Fail: " in result.stdout and result.stderr == ""
     metrics = json.loads((tmp_path / "run/metrics.json").read_text())
     assert metrics["alignment"]["delay"] == pytest.approx(37, abs=1) and metrics["alignment"]["cfo"] == 0
-    assert metrics["verdict"]["status"] == metrics["verdict"]["noise"]["status"] == "fail"
+    assert metrics["verdict"]["status"] == metrics["verdict"]["response"]["status"] == "fail"
     assert metrics["verdict"]["passed"] is False and metrics["baseline"]["nmse_db"] < -20
     assert "&lt;both&gt;.mat" in (tmp_path / "run/report.html").read_text(encoding="utf-8")
     assert channel_gan.load("run/channel.keras").method == "mse"

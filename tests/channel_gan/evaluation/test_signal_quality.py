@@ -53,6 +53,11 @@ def test_aclr_follows_the_plan_s_carriers_and_spacing_as_far_as_nyquist():
     assert np.isnan(aclr_db(y, ChannelPlan(0.2, spacing=0.7))).all()
 
 
+def test_the_jumps_between_separate_segments_are_no_leakage():
+    y = np.vstack([noise_between(-0.09, 0.09, 1, seed) for seed in range(3)])
+    assert aclr_db(y, ChannelPlan(0.2), segment=ROWS).min() > 100 > aclr_db(y, ChannelPlan(0.2)).max()
+
+
 def test_unequalised_evm_counts_a_wrong_gain():
     x = noise_between(-0.1, 0.1, 1, 0)[:, 0]
     assert unequalised_evm_db(1.1 * x, x, ChannelPlan(0.2, carriers=5), 3000) == pytest.approx(-20)
