@@ -1,6 +1,7 @@
 """From two recordings to one aligned pair."""
 
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -15,7 +16,9 @@ from channel_gan.dataset.alignment import Alignment
 from channel_gan.dataset.capture import Capture
 
 _MIN_ROWS = 64
+_ROWS_MEASURED = 4096  # for the carrier, however few are returned
 _MAX_RATE_RATIO = 1000
+_SAME_RATE = 1e-9  # rates that differ by less were only rounded differently
 
 
 def align(
@@ -25,6 +28,7 @@ def align(
 
     Delay, carrier offset, clock drift and a difference in stated sample rates are removed where they are found, and
     stretches that do not match are dropped. Gain, phase, fractional delay, multipath, fading and phase noise stay.
+    Each packet may have its own delay and carrier phase. Breaks that either signal states become breaks of the pair.
 
     Args:
         tx: What was sent, (n,) or (n, d), real or complex.
@@ -46,7 +50,7 @@ def align(
         if len(tx) != len(rx):
             raise ValueError(
                 f"{tx.name} has {len(tx):,} rows and {rx.name} has {len(rx):,}. "
-                "Cut them to the same length, or leave out --no-align."
+                "Cut them to the same length, or leave out `correct=False`."
             )
         return _pair(tx, rx, plain_plan(tx, rx), None, 1.0, max_rows)
     _check_usable(tx, rx)
@@ -68,7 +72,7 @@ def _check_usable(tx: Signal, rx: Signal) -> None:
     if tx.name == rx.name and len(tx) == len(rx) and np.array_equal(tx[:PROBE_ROWS], rx[:PROBE_ROWS]):
         raise ValueError(
             f"TX and RX are both {tx.name}. If that file holds both signals, "
-            "tell them apart with --tx-columns and --rx-columns, or --tx-key and --rx-key."
+            "tell them apart with `columns`, or with `key`."
         )
     for signal in (tx, rx):
         if len(signal) < _MIN_ROWS:
@@ -87,7 +91,7 @@ def _as_complex(signal: Signal) -> Signal:
 def _plan(tx: Signal, rx: Signal, max_rows: int) -> tuple[Plan, Anchor | None, float]:
     """The plan, its anchor and the ratio of RX's rate to TX's. A stated ratio that gives no match is set aside."""
     stated = rx.sample_rate / tx.sample_rate if tx.sample_rate and rx.sample_rate else 1.0
-    is_usable = abs(stated - 1) > 1e-9 and 1 / _MAX_RATE_RATIO <= stated <= _MAX_RATE_RATIO
+    is_usable = abs(stated - 1) > _SAME_RATE and 1 / _MAX_RATE_RATIO <= stated <= _MAX_RATE_RATIO
     for ratio in (stated, 1.0) if is_usable else (1.0,):
         on_tx_clock = rx if ratio == 1 else at_step(rx, ratio)
         anchor = locate(tx, on_tx_clock)
@@ -98,8 +102,8 @@ def _plan(tx: Signal, rx: Signal, max_rows: int) -> tuple[Plan, Anchor | None, f
         if len(tx) != len(rx) or not checks.rows_are_dependent(tx[:PROBE_ROWS], rx[:PROBE_ROWS]):
             raise ValueError(
                 f"{rx.name} seems unrelated to {tx.name}: neither its waveform nor its envelope matches at any delay. "
-                "Check that the files belong together, and their --dtype, columns and --sample-rate. "
-                "If their rows do correspond one to one, pass --no-align."
+                "Check that the files belong together, and their `dtype`, `columns` and `sample_rate`. "
+                "If their rows do correspond one to one, pass `correct=False`."
             )
         plan, anchor = plain_plan(tx, rx), None
 
@@ -109,7 +113,7 @@ def _plan(tx: Signal, rx: Signal, max_rows: int) -> tuple[Plan, Anchor | None, f
     if checks.looks_swapped(tx[start : start + PROBE_ROWS], _raw_rows(rx, first.rx_start, rows, ratio)):
         raise ValueError(
             f"TX and RX look swapped: {rx.name}, given as RX, holds clean symbols and {tx.name} does not. "
-            "Give what was sent first. If the receiver really outputs decisions, pass --no-align."
+            "Give what was sent first. If the receiver really outputs decisions, pass `correct=False`."
         )
     return plan, anchor, ratio
 
@@ -122,15 +126,16 @@ def _raw_rows(rx: Signal, start: float, rows: int, rate_ratio: float) -> np.ndar
 
 def _pair(tx: Signal, rx: Signal, plan: Plan, anchor: Anchor | None, rate_ratio: float, max_rows: int) -> Capture:
     stretches: list[Stretch] = []
-    room = max_rows
+    room = max(max_rows, _ROWS_MEASURED)
     for stretch in plan.stretches:
         if room >= (_MIN_ROWS if stretches else 1):
             stretches.append(replace(stretch, rows=stretch.rows[:room]))
             room -= len(stretches[-1].rows)
-    corrected = correcting.correct(tx, rx, replace(plan, stretches=tuple(stretches)), anchor, rate_ratio)
+    parts = tuple(part for stretch in stretches for part in _cut_at_breaks(stretch, tx, rx, plan.rx_step, rate_ratio))
+    corrected = correcting.correct(tx, rx, replace(plan, stretches=parts), anchor, rate_ratio)
     raw = np.concatenate([_raw_rows(rx, stretch.rx_start, len(stretch.rows), rate_ratio) for stretch in stretches])
     alignment = Alignment(
-        rows_used=max_rows - room,
+        rows_used=min(len(corrected.x), max_rows),
         rows_available=sum(len(stretch.rows) for stretch in plan.stretches) + plan.dropped + plan.rows_beyond,
         delay=float(plan.delay),
         cfo=float(corrected.cfo),
@@ -139,8 +144,20 @@ def _pair(tx: Signal, rx: Signal, plan: Plan, anchor: Anchor | None, rate_ratio:
         resampled=rate_ratio != 1,
         dropped=plan.dropped,
         clipped=checks.clipped_share(raw),
+        ambiguous=bool(anchor and anchor.match.ambiguous and (plan.delay or corrected.cfo)),
+        gain_steps=corrected.gain_steps,
     )
-    notes = tuple(describe(alignment, corrected, len(tx), (tx.sample_rate, rx.sample_rate)))
-    breaks = tuple(np.cumsum([len(x) for x in corrected.x[:-1]], dtype=int).tolist())
-    x, y = np.concatenate(corrected.x), np.concatenate(corrected.y)
-    return Capture(x, y, tx.sample_rate or rx.sample_rate, breaks, alignment=replace(alignment, notes=notes))
+    notes = tuple(describe(alignment, replace(plan, stretches=tuple(stretches)), corrected, tx, rx))
+    sample_rate = tx.sample_rate or rx.sample_rate
+    pair = Capture(corrected.x, corrected.y, sample_rate, corrected.breaks, alignment=replace(alignment, notes=notes))
+    return pair.cut(0, max_rows)
+
+
+def _cut_at_breaks(stretch: Stretch, tx: Signal, rx: Signal, rx_step: float, rate_ratio: float) -> list[Stretch]:
+    """The stretch in parts, wherever either file says that its recording restarts."""
+    rows = stretch.rows
+    loops = np.arange(rows.start // len(tx) * len(tx), rows.stop, len(tx))
+    in_tx = np.add.outer(loops, np.array(tx.breaks, int)).ravel() - rows.start
+    in_rx = np.ceil((np.array(rx.breaks) / rate_ratio - stretch.rx_start) / rx_step).astype(int)
+    cuts = np.unique(np.clip(np.r_[0, in_tx, in_rx, len(rows)], 0, len(rows))).tolist()
+    return [Stretch(rows[start:stop], stretch.rx_start + start * rx_step) for start, stop in pairwise(cuts)]

@@ -5,10 +5,26 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import fft
 
-from channel_gan.alignment.columns import block_sums, power, rotated
-from channel_gan.alignment.trend import steady_slope
+from channel_gan.alignment.columns import block_sums, rotated, squared
+from channel_gan.alignment.trend import FEWEST_POINTS, steady_slope
+from channel_gan.dsp.correlation import lagged_sums
+from channel_gan.dsp.signals import TINY
 
 _NEGLIGIBLE_RADIANS = 2e-3  # a ramp of this size over the whole capture is an error of -65 dB
+_PADDING = 2  # the spectrum's peak is then a parabola over three bins
+_LINE_SHARE = 0.35  # of the gain's power: the edge of a Doppler spectrum is a peak too, but holds less
+# Of the gain's size. Rayleigh fading ripples by 0.52, and noise on a steady gain by less than the first.
+STEADY_RIPPLE, _DEEP_RIPPLE = 0.12, 0.35
+_MANY_FADES = 20  # Doppler width times rows; fewer fades do not average to a centred spectrum
+# Blocks for the phase track, in order of preference: enough to test a trend, then ever shorter, then few and long.
+_BLOCK_COUNTS, _SHORTEST_BLOCK = (48, 192, 768, 3072, 12288, 49152, 12), 8
+_ACTIVE = 0.2  # of the mean block's energy
+_LARGEST_STEP, _NEARLY_ALL = 1.2, 0.995  # radians from block to block that unwrap safely, for this share of blocks
+_FEWEST_PAIRS, _SIGNIFICANT = 32, 5  # for a pulse-pair estimate: blocks, and standard errors of their coherence
+_RESOLVED = 0.6  # blocks resolve the fading while this much correlation survives from one to the next
+_UNEVEN, _SCATTER = 0.75, 4  # Doppler widths by which uneven scattering, and one fade's chance, move the centre
+_WEAKEST_SCATTER = 0.03  # of the line of sight's power
+_LINE_OF_SIGHT_WIDTHS = 0.2, 2  # its Doppler shift, in RMS widths of the scatter
 
 
 @dataclass(frozen=True)
@@ -36,23 +52,26 @@ class _Spread:
 
 def strongest_tone(product: np.ndarray) -> tuple[float, float]:
     """The frequency and the power of the highest peak in the spectrum."""
-    size = fft.next_fast_len(2 * len(product))
-    spectrum = power(fft.fft(product, size))
+    size = fft.next_fast_len(_PADDING * len(product))
+    spectrum = squared(fft.fft(product, size))
     peak = int(np.argmax(spectrum))
-    return (peak / size + 0.5) % 1 - 0.5, float(spectrum[peak])
+    before, top, after = np.sqrt(spectrum.take([peak - 1, peak, peak + 1], mode="wrap"), dtype=float)
+    shift = (after - before) / (2 * (2 * top - before - after) + TINY)
+    return float((peak + shift) / size + 0.5) % 1 - 0.5, float(top + shift * (after - before) / 4) ** 2
 
 
 def measure_carrier(x: np.ndarray, y: np.ndarray) -> Carrier:
     """Measure the rotation of y against x: two complex columns that are aligned in time."""
-    product, weight = y * x.conj(), power(x)
+    # Peaks of x are limited, or the swings of its own power would pass for fading.
+    limiter = 1 / np.maximum(squared(x), squared(x).mean() + np.finfo(np.float32).tiny)
+    product, weight = y * x.conj() * limiter, squared(x) * limiter
     coarse = strongest_tone(product)[0]
     product = rotated(product, -coarse)
     spread = _spread(product)
-    # The edge of a Doppler spectrum is a peak too, but it holds little of the gain's power.
-    track = _phase_track(product, weight, least_power=0.35 * spread.power if spread else 0.0)
+    track = _phase_track(product, weight, least_power=_LINE_SHARE * spread.power if spread else 0.0)
     if track is None:
         if spread is None:
-            return Carrier(0.0, False, False)
+            return Carrier(coarse, False, False)
         frequency = coarse + spread.centre
         return Carrier(frequency, _clears(frequency, spread, len(x)), False)
 
@@ -62,8 +81,8 @@ def measure_carrier(x: np.ndarray, y: np.ndarray) -> Carrier:
     frequency = slope / (2 * np.pi)
     is_offset &= abs(slope) * len(x) > _NEGLIGIBLE_RADIANS
     ripple = float(np.abs(gains).std() / np.abs(gains).mean())
-    is_stable = ripple < 0.35  # Rayleigh fading gives 0.52
-    has_few_fades = spread is not None and ripple > 0.12 and spread.width * len(x) < 20
+    is_stable = ripple < _DEEP_RIPPLE
+    has_few_fades = spread is not None and ripple > STEADY_RIPPLE and spread.width * len(x) < _MANY_FADES
     if is_offset and is_stable:
         is_offset = not _is_moving_line_of_sight(rotated(product, coarse - frequency), weight, frequency)
     if is_offset and spread and (has_few_fades or not is_stable):
@@ -74,14 +93,14 @@ def measure_carrier(x: np.ndarray, y: np.ndarray) -> Carrier:
 def _phase_track(product: np.ndarray, weight: np.ndarray, least_power: float) -> tuple[np.ndarray, np.ndarray] | None:
     """Times and gains of the longest blocks that keep `least_power` and whose phase can be unwrapped."""
     rows = np.arange(len(product))
-    blocks = [len(product) // count for count in (48, 192, 768, 3072, 12288, 49152, 12)]
-    for block in (block for block in blocks if block >= 8):
+    blocks = [len(product) // count for count in _BLOCK_COUNTS]
+    for block in (block for block in blocks if block >= _SHORTEST_BLOCK):
         energy = block_sums(weight, block)
-        active = energy > 0.2 * energy.mean()
+        active = energy > _ACTIVE * energy.mean()
         gains = block_sums(product, block)[active] / energy[active]
-        if len(gains) < 6 or power(gains).mean() * weight.mean() ** 2 < least_power:
+        if len(gains) < FEWEST_POINTS or squared(gains).mean() * weight.mean() ** 2 < least_power:
             continue
-        if np.quantile(np.abs(np.angle(gains[1:] * gains[:-1].conj())), 0.995) < 1.2:
+        if np.quantile(np.abs(np.angle(gains[1:] * gains[:-1].conj())), _NEARLY_ALL) < _LARGEST_STEP:
             return block_sums(weight * rows, block)[active] / energy[active], gains.astype(complex)
     return None
 
@@ -89,15 +108,15 @@ def _phase_track(product: np.ndarray, weight: np.ndarray, least_power: float) ->
 def _spread(product: np.ndarray) -> _Spread | None:
     """Pulse-pair estimates, which white noise does not bias, from the longest blocks that resolve the fading."""
     found, gains, block, best_coherence = None, product, 1, 0.0
-    while len(gains) >= 32:
-        first, second = (complex(np.vdot(gains[:-lag], gains[lag:])) / len(gains) for lag in (1, 2))
-        coherence = abs(first) / (float(power(gains).mean()) + 1e-30)
-        if coherence > 5 / np.sqrt(len(gains)):
-            if coherence < 0.6 * best_coherence:  # the blocks have outgrown the fading
+    while len(gains) >= _FEWEST_PAIRS:
+        first, second = map(complex, lagged_sums(gains, gains, [1, 2]) / len(gains))
+        coherence = abs(first) / (float(squared(gains).mean()) + TINY)
+        if coherence > _SIGNIFICANT / np.sqrt(len(gains)):
+            if coherence < _RESOLVED * best_coherence:  # the blocks have outgrown the fading
                 break
             best_coherence = max(best_coherence, coherence)
             decay = (second / first**2).real * abs(first)
-            if decay > 0.6:
+            if decay > _RESOLVED:
                 width = np.sqrt(max(-np.log(decay), 0) * 2 / 3)
                 found = _Spread(float(np.angle(first)) / (2 * np.pi * block), width / (2 * np.pi * block), abs(first))
         elif found:
@@ -108,7 +127,7 @@ def _spread(product: np.ndarray) -> _Spread | None:
 
 def _clears(frequency: float, spread: _Spread, rows: int) -> bool:
     """Whether a Doppler spectrum lies too far from zero for uneven scattering, or too few fades, to explain."""
-    return bool(abs(frequency) > spread.width * (0.75 + 4 / np.sqrt(1 + spread.width * rows)) + 1 / rows)
+    return bool(abs(frequency) > spread.width * (_UNEVEN + _SCATTER / np.sqrt(1 + spread.width * rows)) + 1 / rows)
 
 
 def _is_moving_line_of_sight(product: np.ndarray, weight: np.ndarray, frequency: float) -> bool:
@@ -116,7 +135,8 @@ def _is_moving_line_of_sight(product: np.ndarray, weight: np.ndarray, frequency:
     # An oscillator shifts the line of sight and the scatter alike. Motion leaves the scatter centred on zero.
     line = product.mean() / weight.mean()
     scatter = _spread(product - line * weight)
-    if scatter is None or scatter.power < 0.03 * abs(product.mean()) ** 2 or scatter.width * len(product) < 20:
+    if scatter is None or scatter.power < _WEAKEST_SCATTER * abs(product.mean()) ** 2:
         return False
-    is_within = 0.2 * scatter.width < abs(frequency) < 2 * scatter.width
+    least, most = (widths * scatter.width for widths in _LINE_OF_SIGHT_WIDTHS)
+    is_within = scatter.width * len(product) >= _MANY_FADES and least < abs(frequency) < most
     return is_within and abs(scatter.centre + frequency) < abs(scatter.centre)

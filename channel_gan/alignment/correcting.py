@@ -1,80 +1,93 @@
-"""Carry out a plan: cut the stretches, take the carrier offset out of RX and put it on TX's clock."""
+"""Carry out a plan: cut the stretches, put RX on TX's clock, and take out its carrier offset, phases and gain steps."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
-from channel_gan.alignment.carrier import Carrier, measure_carrier
-from channel_gan.alignment.columns import as_columns, power, rotated, standardised
-from channel_gan.alignment.distortion import distorted_like
+from channel_gan.alignment.columns import as_table, rotated, squared
+from channel_gan.alignment.link import Link, cut_at_pauses, silences
 from channel_gan.alignment.locating import Anchor
-from channel_gan.alignment.planning import Plan, Stretch
+from channel_gan.alignment.packets import Packets, gain_steps, own_phases, phase_hops, phasor, shared_carrier
+from channel_gan.alignment.planning import Plan
 from channel_gan.alignment.resampling import read_evenly
+from channel_gan.alignment.weighting import weighted
 from channel_gan.capture import Signal
+from channel_gan.dsp.least_squares import least_squares
+from channel_gan.dsp.signals import TINY, power
 
-_ROWS_FOR_RECEIVER = 1 << 18
+_ROWS_FOR_FILTER, _ROWS_FOR_RECEIVER = 1 << 13, 1 << 17
+_CLEAR_OFFSET, _CLEAR_IMAGE = 25, 150  # times the power that chance gives each; fading raises that of the image
+_STRONGEST_IMAGE = 0.25  # of the signal's power
 
 
 @dataclass(frozen=True, eq=False)
 class Corrected:
-    """The pair's stretches, and what was done to RX's carrier."""
+    """The pair, and what was done to RX's carrier and gain. `gain_steps` is as in `Alignment`."""
 
-    x: list[np.ndarray]
-    y: list[np.ndarray]
+    x: np.ndarray
+    y: np.ndarray
+    breaks: list[int]
     cfo: float = 0.0
     removed_image: bool = False
-    matched_phases: bool = False
+    matched_phases: int = 0
+    gain_steps: tuple[tuple[int, float], ...] = ()
 
 
 def correct(tx: Signal, rx: Signal, plan: Plan, anchor: Anchor | None, rate_ratio: float) -> Corrected:
-    """Capture the plan's rows. `rx` is at its own sample rate, `rate_ratio` times TX's."""
-    sent = [_looped(tx, stretch.rows) for stretch in plan.stretches]
+    """Pair the plan's rows. `rx` is at its own sample rate, `rate_ratio` times TX's."""
+    x = np.concatenate([_looped(tx, stretch.rows) for stretch in plan.stretches])
+    edges = np.cumsum([0, *(len(stretch.rows) for stretch in plan.stretches)])
 
-    def received(stretch: Stretch, prepare: Callable[[np.ndarray, int], np.ndarray]) -> np.ndarray:
-        return read_evenly(rx, stretch.rx_start * rate_ratio, plan.rx_step * rate_ratio, len(stretch.rows), prepare)
-
-    def derotation(frequency: float) -> Callable[[np.ndarray, int], np.ndarray]:
-        return lambda values, row: rotated(values, -frequency / rate_ratio, row - plan.delay * rate_ratio)
-
-    if anchor is None or not anchor.has_phase or not np.iscomplexobj(rx[:1]):
-        return Corrected(sent, [received(stretch, derotation(0)) for stretch in plan.stretches])
-
-    def reference(x: np.ndarray) -> np.ndarray:
-        column = as_columns(x)[:, anchor.tx_column]
-        return standardised(column.conj() if plan.inverted else column)
-
-    longest = max(range(len(sent)), key=lambda index: len(sent[index]))
-    # The rough frequency is taken out only so that interpolation is exact, and is put back to be judged.
-    rough = as_columns(received(plan.stretches[longest], derotation(plan.frequency)))
-    start = plan.stretches[longest].rx_start - plan.delay
-    rough = rotated(rough, plan.frequency * plan.rx_step, start / plan.rx_step)
-    carrier = measure_carrier(reference(sent[longest]), standardised(rough[:, anchor.rx_column]))
-    result = Corrected(sent, [])
-    prepare = derotation(0)
-    if carrier.is_offset:
-        frequency = _refined(reference(sent[longest]), standardised(rough[:, anchor.rx_column]), carrier)
-        cfo = frequency / plan.rx_step
-        offset, image = _receiver_faults(reference(sent[longest]), rough, frequency)
-        result = replace(result, cfo=cfo, removed_image=bool(image.any()))
-
+    def received(frequency: float, clean: Callable[[np.ndarray], np.ndarray] = lambda values: values) -> np.ndarray:
         def prepare(values: np.ndarray, row: int) -> np.ndarray:
-            centred = as_columns(values) - offset
-            steady = derotation(cfo)(centred - image * centred.conj(), row)
-            return (steady + offset).astype(values.dtype).reshape(values.shape)
+            return rotated(clean(values), -frequency / rate_ratio, row - plan.delay * rate_ratio)
 
-    answers = [received(stretch, prepare) for stretch in plan.stretches]
-    if len(answers) == 1 or not carrier.is_stable:
-        return replace(result, y=answers)
-    turns = [_phase(reference(x), as_columns(y)[:, anchor.rx_column]) for x, y in zip(sent, answers, strict=True)]
-    if not any(abs(np.angle(turn / turns[0][0])) > 5 * (error + turns[0][1]) for turn, error in turns):
-        return replace(result, y=answers)
-    centre = offset.reshape(answers[0].shape[1:]) if carrier.is_offset else 0
-    turned = [
-        ((y - centre) * turns[0][0] / turn + centre).astype(y.dtype)
-        for y, (turn, _) in zip(answers, turns, strict=True)
+        step = plan.rx_step * rate_ratio
+        parts = [read_evenly(rx, part.rx_start * rate_ratio, step, len(part.rows), prepare) for part in plan.stretches]
+        return np.concatenate(parts)
+
+    if anchor is None or not anchor.match.has_phase:
+        return Corrected(x, received(0), edges[1:-1].tolist())
+    # The rough offset is taken out so that interpolation is exact, and is put back to be judged.
+    times = np.concatenate([part.rx_start + plan.rx_step * np.arange(len(part.rows)) for part in plan.stretches])
+    times -= plan.delay
+    first = int(plan.stretches[0].rx_start * rate_ratio)
+    mean = rx[first : first + _ROWS_FOR_RECEIVER].mean(axis=0)
+    rough = as_table(received(plan.frequency, lambda values: values - mean))
+    sent = as_table(x.conj() if plan.inverted else x)[:, anchor.tx_column]
+    packets, filtered = _packets(sent, rough[:, anchor.rx_column], times, edges, plan.link)
+    cfo, is_complex = 0.0, np.iscomplexobj(rough)
+    if is_complex:
+        hops = phase_hops(packets) if plan.link else []
+        packets = packets.scaled(phasor(plan.frequency, times)).cut(hops)
+        carrier = shared_carrier(packets, plan.rx_step)
+        if carrier.is_offset and carrier.is_stable:
+            carrier = replace(shared_carrier(packets.compressed(carrier.frequency), plan.rx_step), is_offset=True)
+        cfo = carrier.frequency if carrier.is_offset else 0.0
+        packets = packets.scaled(phasor(-cfo, times))
+
+    steps = gain_steps(packets) if plan.link else {}
+    factor = 1 / _held(dict(zip(steps, np.cumprod(list(steps.values())), strict=True)), len(x), 1)
+    breaks = np.array([*edges[1:-1], *steps], int)
+    packets = packets.scaled(factor).cut(breaks)
+    phases = own_phases(packets, breaks) if plan.link and is_complex else {}
+    if not (cfo or steps or phases):
+        return Corrected(x, received(0), breaks.tolist())
+
+    if is_complex:
+        factor = factor * np.exp(-1j * _held(phases, len(x), 0))
+    rows = slice(_ROWS_FOR_RECEIVER)
+    recorded = rough[rows] * phasor(plan.frequency, times[rows])[:, None] + mean
+    offset, image = _receiver_faults(filtered[rows], recorded, factor[rows] * phasor(-cfo, times[rows]))
+    offset, image = (fault.reshape(mean.shape) if is_complex else 0 * mean for fault in (offset, image))
+    y = received(cfo, lambda values: (values - offset - image * (values - offset).conj()).astype(values.dtype))
+    y = ((y.T * factor).T + offset).astype(y.dtype)
+    named = [
+        (round((times[row] + plan.delay) * rate_ratio), 20 * float(np.log10(ratio))) for row, ratio in steps.items()
     ]
-    return replace(result, y=turned, matched_phases=True)
+    return Corrected(x, y, [*breaks, *phases], cfo, bool(image.any()), len(phases) + bool(phases), tuple(named))
 
 
 def _looped(tx: Signal, rows: range) -> np.ndarray:
@@ -87,30 +100,47 @@ def _looped(tx: Signal, rows: range) -> np.ndarray:
     return np.concatenate([head, repeats[np.arange(len(rows) - len(head)) % len(repeats)]])
 
 
-def _refined(x: np.ndarray, y: np.ndarray, carrier: Carrier) -> float:
-    """The offset measured again against a distorted x. AM/PM follows the local power, and so tilts the phase."""
-    modelled = distorted_like(x, rotated(y, -carrier.frequency)) if carrier.is_stable else x
-    return carrier.frequency if modelled is x else measure_carrier(modelled, y).frequency
+def _packets(
+    x: np.ndarray, y: np.ndarray, times: np.ndarray, edges: np.ndarray, link: Link | None
+) -> tuple[Packets, np.ndarray]:
+    """The weighted pair in packets, and x as it was sent, both through the link's filter."""
+    if link is None:
+        return Packets(*weighted(x, y), times, edges, 0), x
+    is_silent = silences(x)
+    spans = [
+        packet
+        for start, stop in pairwise(edges)
+        for packet in cut_at_pauses(range(start, stop), is_silent[start:stop], 2 * link.window)
+    ]
+    edges = np.array([*(span.start for span in spans), len(x)])
+    # A carrier is as constant as the packet's phase, so it goes packet by packet.
+    lengths = np.diff(edges)
+    sent, received = weighted(
+        *(v - np.repeat(np.add.reduceat(v, edges[:-1]) / lengths, lengths).astype(v.dtype) for v in (x, y))
+    )
+    link, longest = replace(link, x=sent, y=received, is_cyclic=False), max(spans, key=len)
+    taps = link.fit_filter(longest[int(np.argmin(is_silent[longest])) :][: max(_ROWS_FOR_FILTER, link.window)], 0)
+    filtered = replace(link, x=x).sent(0, min(len(x), _ROWS_FOR_RECEIVER), taps)
+    return Packets(link.sent(0, len(x), taps), received, times, edges, 2 * link.window).cut([]), filtered
 
 
-def _receiver_faults(x: np.ndarray, y: np.ndarray, frequency: float) -> tuple[np.ndarray, np.ndarray]:
-    """The DC offset and I/Q image of each column of y that the receiver added after the carrier had turned.
+def _held(values: dict[int, float], rows: int, first: float) -> np.ndarray:
+    """Each value from its row on, and `first` before them."""
+    return np.repeat(np.array([first, *values.values()], np.float32), np.diff([0, *values, rows]))
 
-    Derotation would set both spinning, and no model could follow them.
+
+def _receiver_faults(x: np.ndarray, y: np.ndarray, correction: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The DC offset and I/Q image that the receiver added to each column of y, after the carrier had turned.
+
+    Multiplying y by `correction` would set both spinning, and no model could follow them.
     """
-    x, y = x[:_ROWS_FOR_RECEIVER].astype(complex), y[:_ROWS_FOR_RECEIVER].astype(complex)
-    if abs(frequency) * len(x) < 0.5:  # too slow a turn to tell them from the transmitter's own
-        return np.zeros(y.shape[1]), np.zeros(y.shape[1])
-    turning = rotated(np.stack([x, np.ones_like(x)], axis=1), frequency)
-    basis = np.column_stack([np.ones_like(x), turning, turning[:, 0].conj()])
-    weights = np.linalg.lstsq(basis.conj().T @ basis, basis.conj().T @ y, rcond=1e-9)[0]
-    chance = power(y - basis @ weights).mean(axis=0) / len(x)
-    has_image = (power(weights[3]) > 150 * chance) & (power(weights[3]) < 0.25 * power(weights[1]))
-    return weights[0], np.where(has_image, weights[3] / np.where(has_image, weights[1].conj(), 1), 0)
-
-
-def _phase(x: np.ndarray, y: np.ndarray) -> tuple[complex, float]:
-    """The gain's direction, as a unit phasor, and its standard error in radians."""
-    y = standardised(y)
-    coherence = complex(np.vdot(x, y)) / len(x) + 1e-12
-    return coherence / abs(coherence), float(np.sqrt(max(1 / abs(coherence) ** 2 - 1, 1e-4) / len(x)))
+    sent = np.column_stack([x / np.sqrt(power(x) + TINY), np.ones(len(x))]).astype(complex)
+    sent = np.column_stack([sent, sent[:, 0].conj()]) / correction[:, None]
+    faults = np.column_stack([np.ones(len(x)), sent[:, 0].conj()])
+    design = np.hstack([faults, sent])
+    weights = least_squares(design, y)
+    # Where the carrier hardly turns, they cannot be told from the transmitter's own, and need not be.
+    distinct = power(faults - sent @ least_squares(sent, faults))[:, None]
+    clarity = squared(weights[:2]) * distinct * len(x) / (power(y - design @ weights) + TINY)
+    has_image = (clarity[1] > _CLEAR_IMAGE) & (squared(weights[1]) < _STRONGEST_IMAGE * squared(weights[2]))
+    return weights[0] * (clarity[0] > _CLEAR_OFFSET), has_image * weights[1] / (weights[2].conj() + TINY)

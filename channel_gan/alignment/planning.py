@@ -4,16 +4,25 @@ from dataclasses import dataclass, replace
 from math import ceil, floor
 
 import numpy as np
+from scipy import stats
 
-from channel_gan.alignment.columns import as_columns, standardised
-from channel_gan.alignment.link import Link, calibrate
-from channel_gan.alignment.locating import SCAN_ROWS, Anchor
-from channel_gan.alignment.stretches import matching_stretches
-from channel_gan.alignment.timing import Line, fit_lines
-from channel_gan.alignment.tracking import MAX_SLIP, Tracker
+from channel_gan.alignment.columns import as_table, rotated
+from channel_gan.alignment.link import Burst, Link, calibrate, silences
+from channel_gan.alignment.locating import PROBE_ROWS, SCAN_ROWS, Anchor
+from channel_gan.alignment.path import best_path
+from channel_gan.alignment.search import envelope
+from channel_gan.alignment.timing import SIGNIFICANT, Line, fit_lines
+from channel_gan.alignment.verifying import verify
+from channel_gan.alignment.weighting import weighted
 from channel_gan.capture import Signal
 
-_MAX_ALIGNED_PEAK = 40  # rows that the model's linear taps reach
+_MAX_ALIGNED_PEAK, _LONGEST_ECHO = 40, 1024  # rows by which the strongest path of an aligned pair may lead and lag
+_CHIRP_WINDOWS = 16
+_OWN_PATH = 0.03  # of the strongest path's power
+_WHOLE_ROW = 0.02  # a delay this near a whole row is not worth interpolating for
+# Different pieces of one generator's output share pilots or shifted bit patterns, and so match faintly. A match that
+# does not cover nearly all of the shorter signal must be this close, or less so if it can be followed.
+_CONVINCING, _FAINTEST, _NEARLY_ALL = 0.1, 0.03, 0.9
 
 
 @dataclass(frozen=True)
@@ -32,21 +41,25 @@ class Plan:
         rx_step: Rows of RX for each row of TX: 1 plus the clock drift.
         delay: The row of RX that answers TX's first.
         dropped: Rows that overlap TX and do not match it.
+        foreign: Those of them that hold another signal.
         rows_beyond: Rows that could have followed, had the search not stopped at the row limit.
         frequency: The rough centre of the gain's spectrum, in cycles a sample.
+        link: What the match was followed on, if it could be.
     """
 
     stretches: tuple[Stretch, ...]
     delay: float
     rx_step: float = 1.0
     dropped: int = 0
+    foreign: int = 0
     rows_beyond: int = 0
     inverted: bool = False
     frequency: float = 0.0
+    link: Link | None = None
 
 
 def plain_plan(tx: Signal, rx: Signal, lag: int = 0) -> Plan:
-    """Capture every row that overlaps at a fixed lag."""
+    """Pair every row that overlaps at a fixed lag."""
     rows = range(max(0, -lag), min(len(tx), len(rx) - lag))
     return Plan((Stretch(rows, rows.start + lag),), float(lag))
 
@@ -56,97 +69,122 @@ def plan_timing(tx: Signal, rx: Signal, anchor: Anchor, max_rows: int, whole_row
 
     With `whole_rows`, RX is not interpolated unless it has to be.
     """
-    # Different pieces of one generator's output share pilots or shifted bit patterns, and so match faintly.
-    is_convincing = anchor.closeness > 0.1 or (anchor.lag == 0 and len(tx) == len(rx))
-    plain = plain_plan(tx, rx, anchor.lag)
-    is_whole = len(plain.stretches[0].rows) > 0.9 * min(len(tx), len(rx))
-    if not anchor.has_phase or len(anchor.rows) < 256:
-        return plain if is_convincing or (is_whole and anchor.closeness > 0.03) else None
+    match = anchor.match
     # Both signals are examined from shortly before the anchor until there is enough to fill the pair.
-    rx_first = max(0, anchor.rows.start - SCAN_ROWS)
-    rx_stop = min(len(rx), max(anchor.rows.stop, anchor.rows.start + max_rows + max_rows // 50))
+    rx_first = max(0, match.rows.start + match.lag - SCAN_ROWS)
+    rx_stop = min(len(rx), max(match.rows.stop, match.rows.start + max_rows + PROBE_ROWS) + match.lag)
     tx_first, tx_stop = 0, len(tx)
     if len(tx) > max_rows + 2 * SCAN_ROWS:
-        tx_first, tx_stop = max(0, rx_first - anchor.lag), min(len(tx), rx_stop - anchor.lag + SCAN_ROWS)
-    x = standardised(as_columns(tx[tx_first:tx_stop])[:, anchor.tx_column])
-    y = standardised(as_columns(rx[rx_first:rx_stop])[:, anchor.rx_column])
-    lag = anchor.lag + tx_first - rx_first
-    link, place = calibrate(
-        x, y, lag, range(anchor.rows.start - rx_first, anchor.rows.stop - rx_first), len(x) == len(tx)
-    )
+        tx_first, tx_stop = max(0, rx_first - match.lag), min(len(tx), rx_stop - match.lag + SCAN_ROWS)
+    sent = as_table(tx[tx_first:tx_stop])[:, anchor.tx_column]
+    received = as_table(rx[rx_first:rx_stop])[:, anchor.rx_column]
+    if match.has_phase:
+        x, y = weighted(sent.conj() if match.inverted else sent, rotated(received - received.mean(), -match.frequency))
+    else:
+        x, y = weighted(envelope(sent), envelope(received))
+    rows = range(match.rows.start + match.lag - rx_first, match.rows.stop + match.lag - rx_first)
+    seed = Burst(rows[:PROBE_ROWS], match.lag + tx_first - rx_first)
+    # Only a long window tells a chirp from its copies at nearby frequencies.
+    shortest = min(len(rows) // _CHIRP_WINDOWS, _LONGEST_ECHO) if match.ambiguous else 0
+    link = calibrate(x, y, len(x) == len(tx), seed, shortest)
+    if link is None or not (path := best_path(link, seed)):
+        return _unfollowed(tx, rx, anchor)
 
-    followed = _follow(link, lag, place, len(tx) == len(rx) and tx_first == rx_first, whole_rows)
-    if followed is None:
-        is_coherent = link.evidence(link.x[place.start - lag : place.stop - lag], link.y[place.start : place.stop]) > 1
-        if not (is_convincing or (is_whole and is_coherent)):
+    lines = fit_lines(link, path, silences(sent))
+    may_be_aligned = len(tx) == len(rx) and tx_first == rx_first
+    verified = verify(link, _in_whole_rows(link, lines, may_be_aligned, whole_rows))
+    if not verified.stretches:
+        if not verified.foreign:
             return None
-        return replace(plain, inverted=link.inverted, frequency=link.frequency) if is_coherent else plain
-    lines, span = followed
+        raise ValueError(
+            f"{rx.name} seems unrelated to {tx.name}: only short pieces match, as when packets share their preambles "
+            "but not their payloads. Check that the files come from the same transmission."
+        )
     stretches = []
-    for line in lines:
-        rows = range(ceil(line.tx_row(line.rows.start) - 1e-6), floor(line.tx_row(line.rows.stop - 1) + 1e-6) + 1)
+    for line, kept in verified.stretches:
+        rows = range(ceil(round(line.tx_row(kept.start), 6)), floor(round(line.tx_row(kept.stop - 1), 6)) + 1)
         stretches.append(
             Stretch(range(rows.start + tx_first, rows.stop + tx_first), line.rx_row(rows.start) + rx_first)
         )
-
+    used = sum(len(stretch.rows) for stretch in stretches)
+    if match.closeness < _FAINTEST and used < _NEARLY_ALL * min(len(x), len(y)):
+        return None
     step = 1 / (1 - lines[0].slope)
     first, last = stretches[0], stretches[-1]
-    rows_beyond = len(rx) - rx_stop if lines[-1].rows.stop > len(y) - 4 * link.cell else 0
-    if sum(len(stretch.rows) for stretch in stretches) <= len(tx):
+    rows_beyond = len(rx) - rx_stop if verified.stretches[-1][1].stop > len(y) - 2 * link.window else 0
+    if used <= len(tx):
         rows_beyond = min(rows_beyond, -last.rows.stop % len(tx))
+    opening = first
+    if len(stretches) > 1 and link.is_cyclic and len(first.rows) + first.rows.start % len(tx) <= len(tx):
+        start = _earliest_copy(sent, first.rows)
+        opening = replace(first, rows=range(start, start + len(first.rows)))
     return Plan(
         tuple(stretches),
-        first.rx_start + (_first_transmission(first, len(tx)) - first.rows.start) * step,
+        first.rx_start + (_first_transmission(opening, len(tx)) - opening.rows.start) * step,
         step,
-        max(0, len(span) - sum(len(line.rows) for line in lines)),
+        max(0, len(verified.span) - sum(len(kept) for _, kept in verified.stretches)),
+        verified.foreign,
         rows_beyond,
-        link.inverted,
-        link.frequency,
+        match.inverted,
+        match.frequency,
+        link,
     )
 
 
-def _follow(
-    link: Link, lag: int, place: range, may_be_aligned: bool, whole_rows: bool
-) -> tuple[list[Line], range] | None:
-    """The matching stretches and their span, or None if the link is too weak or too short to follow."""
-    if not link.cell:
+def _unfollowed(tx: Signal, rx: Signal, anchor: Anchor) -> Plan | None:
+    """One fixed lag, for a link that is too weak, too short or too repetitive to follow."""
+    match = anchor.match
+    plain = plain_plan(tx, rx, match.lag)
+    overlap = len(plain.stretches[0].rows)
+    if len(match.rows) < min(overlap, PROBE_ROWS) // 2:  # a short probe says nothing of the rest
         return None
-    tracker = Tracker(link, lag, place)
-    track = tracker.track()
-    if len(track.rows) < 2:
-        return None
-    lines, error = fit_lines(track, len(link.x) if link.is_cyclic else None)
-    main = max(lines, key=lambda line: len(line.rows))
-    unwound = main.offset - round(main.offset / len(link.x)) * len(link.x) if link.is_cyclic else main.offset
+    is_whole = overlap > _NEARLY_ALL * min(len(tx), len(rx))
+    needed = _CONVINCING if not is_whole else 0 if match.has_phase else _FAINTEST
+    if match.closeness > needed or (match.lag == 0 and len(tx) == len(rx)):
+        return replace(plain, inverted=match.inverted, frequency=match.frequency)
+    return None
 
-    # Where RX is only shifted, the fraction of a row stays in the model, and so does an aligned pair's own multipath.
-    left = 0.0
-    if main.slope == 0 and (whole_rows or abs(unwound) < 0.1):
-        left = unwound - round(unwound)
-        if may_be_aligned and abs(unwound) <= _MAX_ALIGNED_PEAK:
-            is_aligned = abs(unwound) < 0.9 or tracker.has_path_at(main.rows, 0, unwound, track.is_selective)
-            left = unwound if is_aligned else left
-    stretches, span = matching_stretches(link, lines, track)
-    if not stretches:
-        return None
-    shift = round(left)
+
+def _in_whole_rows(link: Link, lines: list[Line], may_be_aligned: bool, whole_rows: bool) -> list[Line]:
+    """Where RX is only shifted, the fraction of a row stays in the model, as does an aligned pair's own multipath."""
+    main = max(lines, key=lambda line: sum(len(burst.rows) for burst in line.bursts))
+    loops = round(main.offset / len(link.x)) * len(link.x) if link.is_cyclic else 0
+    delay = main.offset - loops
+    if main.slope or not whole_rows:
+        return lines
+    is_aligned = may_be_aligned and -_MAX_ALIGNED_PEAK <= delay <= _LONGEST_ECHO and _has_path_at(link, main, loops)
+    left = delay if is_aligned else delay - round(delay)
     moved = []
-    for line in stretches:
+    for line in lines:
         offset = line.offset - left
-        if line.slope == 0 and whole_rows and abs(offset - round(offset)) < max(0.02, 6 * error):
-            offset = round(offset)
-        # A stretch that ended with TX must still do so, now that it is paired with other rows of RX.
-        start, stop = (
-            int(np.clip(row - shift, 0, len(link.y))) if _is_end_of_tx(link, line, row) else row
-            for row in (line.rows.start, line.rows.stop)
-        )
-        moved.append(Line(range(start, stop), offset, line.slope))
-    gained = sum(len(new.rows) - len(old.rows) for new, old in zip(moved, stretches, strict=True))
-    return moved, range(span.start, span.stop + gained)
+        is_whole = abs(offset - round(offset)) < max(_WHOLE_ROW, SIGNIFICANT * np.hypot(line.error, main.error))
+        moved.append(replace(line, offset=round(offset) if is_whole else offset))
+    return moved
 
 
-def _is_end_of_tx(link: Link, line: Line, rx_row: int) -> bool:
-    return round(line.tx_row(rx_row)) % len(link.x) == 0
+def _has_path_at(link: Link, line: Line, lag: int) -> bool:
+    """Whether a path of its own arrives at `lag`: one that rises above the skirt of the strongest, and above chance."""
+    distance = line.offset - lag
+    if abs(distance) < 1 - SIGNIFICANT * _WHOLE_ROW or any(burst.lag == lag for burst in line.bursts):
+        return True
+    rows, reach = range(line.bursts[0].rows.start, line.bursts[-1].rows.stop)[:PROBE_ROWS], 2 * _MAX_ALIGNED_PEAK
+    reach, link = max(reach, 2 * ceil(abs(distance))), replace(link, block=max(link.block, ceil(abs(distance))))
+    heard = link.closeness(rows, lag, reach).mean(axis=0)
+    own = replace(link, y=link.x).closeness(range(len(link.x))[:PROBE_ROWS], 0, reach).mean(axis=0)
+    chance = np.median(heard[: reach // 2]) + SIGNIFICANT * stats.median_abs_deviation(heard[: reach // 2])
+    skirt = np.interp(reach - distance, np.arange(len(own)), own - np.median(own)) / own.max()
+    # Long reverberation has gaps, so its first path may be any of the first few.
+    first = heard[reach:][: 1 + int(max(distance, 0)) // _MAX_ALIGNED_PEAK * ceil(link.redundancy)].max()
+    return bool(first - chance > (skirt + _OWN_PATH) * (heard.max() - chance))
+
+
+def _earliest_copy(x: np.ndarray, rows: range) -> int:
+    """The first row of x at which these rows appear. It is earlier than theirs if TX holds a waveform many times."""
+    piece = x[rows.start % len(x) :][: len(rows)]
+    starts = np.arange(rows.start % len(x) + 1)
+    for row in np.linspace(0, len(piece) - 1, _MAX_ALIGNED_PEAK).astype(int):
+        starts = starts[x[starts + row] == piece[row]]
+    return int(starts[0] if np.array_equal(x[starts[0] :][: len(piece)], piece) else starts[-1])
 
 
 def _first_transmission(stretch: Stretch, period: int) -> int:
@@ -154,5 +192,5 @@ def _first_transmission(stretch: Stretch, period: int) -> int:
     rows = stretch.rows
     under_way = rows.start // period * period
     following = under_way + period
-    began_within_rx = stretch.rx_start + MAX_SLIP >= rows.start - under_way
+    began_within_rx = stretch.rx_start + _MAX_ALIGNED_PEAK >= rows.start - under_way
     return under_way if began_within_rx or rows.stop - following < following - rows.start else following

@@ -9,6 +9,8 @@ from channel_gan.capture import Signal
 
 _CHUNK_ROWS = 1 << 19
 _MARGIN_ROWS = 4096  # a sinc's tail falls slowly, so each chunk is read with this much on either side
+_WRAP_ROWS = 256  # of zeros, between the two ends that the FFT joins
+_MOST_DRIFT = 1.001  # a step up to this is clock drift, which is no reason to filter
 
 
 def read_evenly(
@@ -48,9 +50,9 @@ def at_step(signal: Signal, step: float) -> Signal:
 
 def _interpolate(values: np.ndarray, positions: np.ndarray, step: float) -> np.ndarray:
     mean = values.mean()
-    size = fft.next_fast_len(len(values) + 256)
+    size = fft.next_fast_len(len(values) + _WRAP_ROWS)
     spectrum = fft.fft(values - mean, size)
-    kept = int((size - 1) / 2 / (step if step > 1.001 else 1))  # clock drift alone is no reason to filter
+    kept = int((size - 1) / 2 / (step if step > _MOST_DRIFT else 1))
     doubled = np.zeros(fft.next_fast_len(4 * kept + 2), spectrum.dtype)
     doubled[: kept + 1], doubled[len(doubled) - kept :] = spectrum[: kept + 1], spectrum[size - kept :]
     ratio = len(doubled) / size

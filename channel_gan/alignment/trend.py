@@ -3,32 +3,32 @@
 import numpy as np
 from scipy import stats
 
-_FALSE_ALARM = 2e-5  # on each side
+from channel_gan.dsp.correlation import autocorrelation
+
+FEWEST_POINTS = 6
+FALSE_ALARM = 2e-5  # on each side
+_STRICTER = 20  # for residuals that only seem independent
+_GROUPS, _WALK_GROUPS = 48, 20
+_WALK_MEMORY = 0.45  # neighbouring residuals of a random walk, in `_GROUPS` groups, correlate by more than this
 
 
 def steady_slope(times: np.ndarray, values: np.ndarray) -> tuple[float, bool]:
-    """The slope of `values` over `times`, and whether it is more than noise or a random walk would give."""
-    if len(times) < 6:
+    """The slope of `values` over rising `times`, and whether it is more than noise or a random walk would give."""
+    if len(np.unique(times)) < FEWEST_POINTS:
         return 0.0, False
-    slope = _slope(times, values)
-    grouped_times, grouped = _group_means(times, 48), _group_means(values, 48)
-    centred = grouped_times - grouped_times.mean()
-    residual = grouped - grouped.mean() - _slope(grouped_times, grouped) * centred
-    energy = float(residual @ residual)
-    memory = max(float(residual[1:] @ residual[:-1]) / energy, 0.0) if energy else 0.0
-    if memory < 0.4 * len(grouped) / 48 + 0.05:
-        freedom = len(grouped) - 2
-        error = np.sqrt(energy / freedom / (centred @ centred) * (1 + memory) / (1 - memory))
-        return slope, bool(abs(slope) > stats.t.isf(_FALSE_ALARM / 20, freedom) * error)
+    slope = float(stats.linregress(times, values).slope)
+    grouped_times, grouped = _group_means(times, _GROUPS), _group_means(values, _GROUPS)
+    line = stats.linregress(grouped_times, grouped)
+    residual = grouped - line.intercept - line.slope * grouped_times
+    memory = float(autocorrelation(residual, [1])[0])
+    if memory < _WALK_MEMORY * len(grouped) / _GROUPS:
+        memory = max(memory, 0)
+        error = np.sqrt(residual.var() / grouped_times.var() / (len(grouped) - 2) * (1 + memory) / (1 - memory))
+        return slope, bool(abs(slope) > stats.t.isf(FALSE_ALARM / _STRICTER, len(grouped) - 2) * error)
     # A random walk always seems to have a trend, but its steps average zero.
-    steps = np.diff(_group_means(values, 20)) / np.diff(_group_means(times, 20))
-    error = steps.std(ddof=1) / np.sqrt(len(steps))
-    return slope, bool(abs(steps.mean()) > stats.t.isf(_FALSE_ALARM, len(steps) - 1) * error)
-
-
-def _slope(times: np.ndarray, values: np.ndarray) -> float:
-    centred = times - times.mean()
-    return float(centred @ (values - values.mean()) / (centred @ centred))
+    rises, runs = np.diff(_group_means(values, _WALK_GROUPS)), np.diff(_group_means(times, _WALK_GROUPS))
+    steps = rises[runs > 0] / runs[runs > 0]
+    return slope, bool(abs(steps.mean()) > stats.t.isf(FALSE_ALARM, len(steps) - 1) * stats.sem(steps))
 
 
 def _group_means(values: np.ndarray, groups: int) -> np.ndarray:

@@ -17,6 +17,8 @@ class Alignment:
         resampled: RX was brought to TX's stated sample rate.
         dropped: Rows of RX, at TX's rate, that were examined and matched nothing in TX.
         clipped: The share of RX's samples that sit on a converter's rail.
+        ambiguous: TX is a chirp, so `delay` and `cfo` are one of many pairs that fit equally well.
+        gain_steps: The row of RX, as recorded, and the size in dB, of each step in RX's gain that was undone.
         notes: One sentence for each correction or flag.
     """
 
@@ -29,4 +31,6 @@ class Alignment:
     resampled: bool = False
     dropped: int = 0
     clipped: float = 0.0
+    ambiguous: bool = False
+    gain_steps: tuple[tuple[int, float], ...] = ()
     notes: tuple[str, ...] = ()

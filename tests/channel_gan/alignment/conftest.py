@@ -66,3 +66,8 @@ class Bench:
 @pytest.fixture(params=[0, 1])
 def bench(request):
     return Bench(request.param)
+
+
+@pytest.fixture
+def make_bench():
+    return Bench

@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 from scipy import signal
 
-from channel_gan.alignment import Pair, align
+from channel_gan.alignment import align
 from channel_gan.alignment.resampling import read_evenly
 from channel_gan.capture import Signal, read_signal
+from channel_gan.dataset.capture import Capture
 
 
 @pytest.mark.parametrize("inverted", [False, True])
@@ -31,7 +32,7 @@ def test_random_delay_offset_and_drift(bench, inverted):
         json.dumps(dataclasses.asdict(found), allow_nan=False)
         # Negative control: removing the delay and the offset alone is not enough.
         shifted = np.roll(bench.turned(y, -cfo), -round(delay))[4000:15000]
-        assert bench.error_db(Pair(x[4000:15000], shifted.conj() if inverted else shifted, (), found)) > -40
+        assert bench.error_db(Capture(x[4000:15000], shifted.conj() if inverted else shifted)) > -40
 
 
 @pytest.mark.parametrize("delay", [-700, 1, 3, 4000])
@@ -116,6 +117,8 @@ def test_rx_far_longer_and_the_row_limit(bench):
     pair = align(x, bench.noisy(np.r_[np.zeros(300_000), x, np.zeros(5000)], 15), max_rows=8000)
     found = pair.alignment
     assert (found.delay, found.rows_used, found.rows_available, len(pair.y)) == (300_000, 8000, 20_000, 8000)
+    few = align(x, bench.turned(x, 0.01), max_rows=1)
+    assert (len(few), few.alignment.rows_used, few.alignment.cfo) == (1, 1, pytest.approx(0.01))
 
 
 @pytest.mark.parametrize("lost", [2, 364, 3000])

@@ -35,6 +35,17 @@ ALIGNED = {
     "slow fading": lambda b: (x := b.qpsk(), b.noisy(x * b.jakes(0.0005), 10)),
     "moving line of sight": lambda b: (x := b.qpsk(), b.noisy(2 * b.turned(x, 0.007) + x * b.jakes(0.01), 20)),
     "fading taps": lambda b: (x := b.qpsk(), b.noisy(sum(np.roll(x, k) * b.jakes(0.0005) for k in range(3)), 20)),
+    "fading packets": lambda b: (x := b.qpsk() * (np.arange(N) % 1000 < 700), b.noisy(x * b.jakes(0.001), 20)),
+    "phase noise on packets": lambda b: (x := b.qpsk() * (np.arange(N) % 1000 < 700), b.noisy(x * b.wiener(0.01), 20)),
+    "a new fade for each packet": lambda b: (
+        x := b.qpsk() * (np.arange(N) % 1000 < 700),
+        b.noisy(x * np.repeat(b.gaussian(N // 1000), 1000), 20),
+    ),
+    "compression at stepped powers": lambda b: (
+        x := b.gaussian() * np.repeat([0.3, 1, 2, 0.5], N // 4),
+        b.noisy(x / np.sqrt(1 + abs(x) ** 2), 40),
+    ),
+    "reverberation": lambda b: (x := b.qpsk(), signal.lfilter(b.gaussian(300) * np.exp(-np.arange(300) / 200), 1, x)),
     "phase noise": lambda b: (x := b.qpsk(), b.noisy(x * b.wiener(0.01), 20)),
 }
 
@@ -72,7 +83,7 @@ def test_unrelated_and_swapped_pairs_are_refused_unless_told_otherwise(bench):
         (bench.gaussian().real.cumsum(), bench.gaussian().real.cumsum(), "unrelated"),
         (bench.noisy(bench.turned(symbols, 0.001), 15), symbols, "swapped"),
     ]:
-        with pytest.raises(ValueError, match=f"{message}.*--no-align"):
+        with pytest.raises(ValueError, match=f"{message}.*`correct=False`"):
             align(x, y)
         np.testing.assert_array_equal(align(x, y, correct=False).y, y)
 
@@ -90,10 +101,10 @@ def test_bad_input_names_the_signal():
     both = Signal.from_array(x, "both.mat")
     for tx, rx, correct, message in [
         (x, np.where(np.arange(1000) == 7, np.nan, x), False, "RX holds NaN.*row 7"),
-        (x, x[:900], False, "1,000 rows.*900.*--no-align"),
+        (x, x[:900], False, "1,000 rows.*900.*`correct=False`"),
         (x, np.ones(1000), True, "RX is constant"),
         (x[:5], x, True, "TX has too few rows"),
-        (both, both, True, "both.mat.*--tx-columns"),
+        (both, both, True, "both.mat.*`columns`"),
     ]:
         with pytest.raises(ValueError, match=message):
             align(tx, rx, correct=correct)
