@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from channel_gan.dsp.signals import delayed
+from channel_gan.dsp.signals import TINY, decibels, delayed
 from channel_gan.dsp.tracking import fit_splines
 
 KNOT_SPACING = 12  # Splines this fine are flat up to a Doppler of about 0.02 cycles a row.
@@ -25,7 +25,7 @@ def fades(gain: np.ndarray, level_db: float = -10.0) -> tuple[float, float]:
 
 def k_factor_db(gain: np.ndarray) -> float:
     """Rician K: the power of the steady part over that of the scattered part."""
-    return float(10 * np.log10(np.abs(gain.mean()) ** 2 / gain.var()))
+    return float(decibels(np.abs(gain.mean()) ** 2 / (gain.var() + TINY)))
 
 
 def phase_increment_variance(gain: np.ndarray, lags: Sequence[int]) -> np.ndarray:

@@ -36,6 +36,7 @@ LEAST_KEPT = 0.25  # The share of the test rows that is used even if their neigh
 MAX_BASELINE_LEAD = 40  # A long filter looks only into the past.
 # Few draws leave their own spread uncertain, which widens every limit. A long capture can afford that.
 DRAWS, DRAWN_ROWS = (10, 24), 2_000_000
+SHORTEST_RUN = 32
 EXAMPLE_DRAWS = 3  # One slow trajectory may miss some of the paths.
 MAX_OVERSAMPLING = 4.0  # A narrower x still shows its gain, because the noise is wider than it.
 PREDICTABLE_DB = -10.0  # A mean that comes this near to the model's own draws has a gain and a phase.
@@ -109,6 +110,8 @@ def evaluate(
     has_signal = not checks
 
     variation = _compare_variation(model, test, train, context, seed) if model.time_varying and has_signal else None
+    if model.time_varying and has_signal and not variation:
+        raise ValueError(f"A time-varying model needs test rows in unbroken runs of over {SHORTEST_RUN}, with signal.")
     rows = variation.rows if variation else np.concatenate(_runs_with_context(test, context))
 
     def split(received: np.ndarray, mean: np.ndarray) -> Outcome:
@@ -136,16 +139,14 @@ def evaluate(
         checks += verdict.check_response(measured, drawn, baseline_measured, variation.checks if variation else [])
     if has_noise:
         checks += verdict.check_noise(
-            measured,
-            drawn,
-            scores.discriminator,
-            lambda: discriminator_accuracy(split(_draw(model, test.x, seed + 1), learned.mean), drawn, seed),
+            measured, drawn, scores.discriminator, lambda: split(_draw(model, test.x, seed + 1), learned.mean)
         )
     checks = verdict.set_aside(checks, drawn)
     fading = variation.comparison if variation else None
     topics = verdict.write_findings(checks, measured, scores.nmse_db, fading, band is not None)
     if not variation and any(check.name == WANDER.name and check.failed for check in checks):
-        fading = _compare_variation(model, test, train, context, seed).comparison
+        missed = _compare_variation(model, test, train, context, seed)
+        fading = missed.comparison if missed else None
     used = variation.comparison.rows if variation else len(rows)
     if any(check.capture_needed for check in checks) and 2 * used > most_test_rows(test):
         notes.append(f"No check uses more than {most_test_rows(test):,} samples, so more of them may not settle it.")
@@ -202,8 +203,11 @@ def _matched(model: ChannelModel, test: Capture) -> tuple[Capture, LinkChange]:
 
 def _compare_variation(
     model: ChannelModel, test: Capture, train: Capture | None, context: tuple[int, int], seed: int
-) -> Variation:
-    """The training rows count too: a model holds the gain's statistics, not its trajectory, so they can refute it."""
+) -> Variation | None:
+    """The training rows count too: a model holds the gain's statistics, not its trajectory, so they can refute it.
+
+    None if too few test rows lie in runs that are long enough to follow a gain in.
+    """
     earlier = test.cut(0, 0) if train is None else _recent(model, train, most_test_rows(test) - len(test))
     inputs = np.concatenate([earlier.x, test.x])
     x, y, first = as_columns(inputs), as_columns(np.concatenate([earlier.y, test.y])), len(earlier)
@@ -212,7 +216,10 @@ def _compare_variation(
     paths = find_paths(x, y, spacing=max(1, int(oversampling / 2)))
     context = max(context[0], *(path.delay for path in paths)), max(context[1], *(-path.delay for path in paths))
     runs = [*_runs_with_context(earlier, context), *(first + run for run in _runs_with_context(test, context))]
-    runs = [run for run in runs if x[run].any()]
+    columns = [path.column for path in paths]
+    runs = [run for run in runs if len(run) >= SHORTEST_RUN and x[run][:, columns].any(axis=0).all()]
+    if sum(len(run) for run in runs if run[0] >= first) < 2 * SHORTEST_RUN:
+        return None
     with _quiet_about_range():
         at_rest = as_columns(model.at_rest().mean(inputs))
     outcome = Outcome(x, at_rest, y - at_rest, Units(test.sample_rate))

@@ -8,12 +8,14 @@ from scipy import stats
 from sklearn.ensemble import HistGradientBoostingClassifier
 from threadpoolctl import threadpool_limits
 
-from channel_gan.dsp.signals import TINY, decibels, delayed, power, real_columns
-from channel_gan.evaluation.checks import BLOCKS, Check, Rule, Topic
+from channel_gan.dsp.least_squares import least_squares
+from channel_gan.dsp.signals import TINY, decibels, delayed, power, real_columns, standardised
+from channel_gan.evaluation.checks import BLOCKS, Check, Gap, Rule, Topic
 from channel_gan.evaluation.noise_checks import input_groups
 from channel_gan.evaluation.outcome import Outcome
 
 RULE = Rule("Discriminator", Topic.NOISE, "", 0.05, 0.2)  # Accuracy beyond guessing.
+DITHER_DB = -20.0  # Relative to the median error.
 SIGN_LEVELS, MAX_SIGN_COLUMNS = 20, 4
 PAST_ROWS = 3
 MAX_ROWS = 30_000
@@ -29,18 +31,32 @@ class Accuracy:
     high: float
 
 
-def check_discriminator(
-    accuracy: Accuracy, measured: Outcome, drawn: Outcome, control: Callable[[], Accuracy]
-) -> Check:
-    """`control` is its accuracy on two draws of the model. What tells those apart is no fault of the model."""
-    error = (accuracy.value - accuracy.low) / stats.t.isf(0.025, BLOCKS - 1)
-    gap = RULE.compare(np.array(accuracy.value), np.array(0.5), error, one_sided=True)
+def check_discriminator(accuracy: Accuracy, measured: Outcome, drawn: Outcome, redraw: Callable[[], Outcome]) -> Check:
+    """A win must outlast a faint dither, and exceed what the discriminator scores on two draws of the model.
+
+    The dither hides what lies far below the noise, such as its floor in a stop band, which no receiver would notice.
+    """
+    gap = _gap(accuracy)
     if gap.size <= gap.limit:
         return gap.check("")
-    return replace(gap, limit=gap.limit + max(control().value - 0.5, 0)).check(
+    rng, level = np.random.default_rng(0), np.median(np.abs(measured.residual), axis=0) * 10 ** (DITHER_DB / 20)
+
+    def dithered(outcome: Outcome) -> Outcome:
+        dither = rng.standard_normal(real_columns(outcome.residual).shape).view(outcome.residual.dtype)
+        return replace(outcome, residual=outcome.residual + level * standardised(dither))
+
+    accuracy, control = (discriminator_accuracy(dithered(side), dithered(drawn)) for side in (measured, redraw()))
+    gap = _gap(accuracy)
+    loudest = measured.loudest(MAX_ROWS)
+    return replace(gap, limit=gap.limit + max(control.value - 0.5, 0)).check(
         f"A discriminator tells its draws from the capture {accuracy.value:.1%} of the time; 50% is guessing. "
-        + _clearest_sign(measured[:MAX_ROWS], drawn[:MAX_ROWS])
+        + _clearest_sign(measured[loudest], drawn[loudest])
     )
+
+
+def _gap(accuracy: Accuracy) -> Gap:
+    error = (accuracy.value - accuracy.low) / stats.t.isf(0.025, BLOCKS - 1)
+    return RULE.compare(np.array(accuracy.value), np.array(0.5), error, one_sided=True)
 
 
 def discriminator_accuracy(measured: Outcome, drawn: Outcome, seed: int = 0) -> Accuracy:
@@ -146,4 +162,8 @@ def _properties(outcome: Outcome, scale: np.ndarray) -> dict[str, np.ndarray]:
         for name, values in own.items():
             properties[name + where] = values
             properties[f"the step in {name}{where} from one sample to the next"] = values - delayed(values, 1)
+        # Each side's own prediction, which shows a wrong floor under coloured noise.
+        past = np.column_stack([delayed(error, lag) for lag in range(1, PAST_ROWS + 1)])
+        unforeseen = error - past @ least_squares(past, error[:, None])[:, 0]
+        properties[f"the part of the error{where} that earlier samples do not predict"] = np.abs(unforeseen)
     return properties

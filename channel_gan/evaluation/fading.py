@@ -23,6 +23,7 @@ COHERENT = 0.7  # The correlation at the coherence time. An early crossing varie
 STEADY = 0.02  # The variance of a steady amplitude, over its power: about ±1 dB.
 LOPSIDED = 3  # Scattering moves a gain as much along itself as across.
 FAINT_PATH = 0.02  # Added to each share of power, so that the faintest paths count for little.
+MISSING_DB = 6.0  # A path this much weaker in the draws is only what the others leak into it.
 STEADY_MEAN = 0.9  # The share of a gain's power in its mean, above which the mean has a phase to compare.
 
 # A ratio of 3 dB is a factor of two.
@@ -135,9 +136,11 @@ def _response_checks(comparison: FadingComparison, draws: FadingStatistics) -> l
     """`draws` holds each statistic for every draw, along a first axis."""
     measured, model = comparison.measured, comparison.model
     gap = PATHS.over_draws(*(decibels(10 ** (each.path_powers_db / 10) + FAINT_PATH) for each in (measured, draws)))
-    captured, drawn = measured.path_powers_db[gap.index], model.path_powers_db[gap.index]
-    name = comparison.paths[gap.index[0]]
-    if drawn < decibels(FAINT_PATH / 2) < captured:
+    # The strongest of the paths that the model lacks, since those beside it are only its skirts.
+    is_missing = measured.path_powers_db - model.path_powers_db > MISSING_DB
+    index = int(is_missing.argmax()) if is_missing[gap.index] else gap.index[0]
+    captured, drawn, name = measured.path_powers_db[index], model.path_powers_db[index], comparison.paths[index]
+    if is_missing[index]:
         checks = [gap.check(f"An echo, {name}, is not in the model: it is {captured:.1f} dB relative to the output.")]
     else:
         checks = [gap.check(f"It gives {name} the wrong power: in dB, {_both(captured, drawn, '.1f')}.")]

@@ -1,6 +1,6 @@
 """Takes fading and phase noise out of a residual, so that what is left is alike for every trajectory of one link."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -44,7 +44,7 @@ class GainTracker:
         stretches, outputs = [slice(*span) for span in pairwise(edges.tolist())], []
         sides = np.stack([at_rest.y, *draws], axis=2)[rows]
         for output, mean in enumerate(at_rest.signal.T):
-            own = [path for path in paths if path.output == output] or [Path(output, output % x.shape[1])]
+            own = [path for path in paths if path.output == output] or [replace(paths[0], output=output)]
             outputs.append(_Design(x, rows, stretches, sides[:, output], oversampling).choose(own, mean[rows]))
         return cls(x[rows], at_rest.units, rows, stretches, outputs)
 
@@ -98,21 +98,23 @@ class _Design:
         if (filters := self._eigenpaths(self._sent(self.x, taps))).shape[1] > 2:
             choices.append((taps, filters))
         trials = [(self._search(self._sent(self.x, own) @ filters), own, filters) for own, filters in choices]
-        found, own, filters = min(trials, key=lambda trial: trial[0].score(self.oversampling))
-        sent = self._through_transmitter(own, filters, found.spacing)
+        _, own, filters = min(trials, key=lambda trial: trial[0].score(self.oversampling))
+        # The model may change much faster than the link does.
+        spacing = self._search(self._sent(self.x, own) @ filters, side=1).spacing
+        sent = self._through_transmitter(own, filters, spacing)
         # A mean may hold a receiver's image and DC offset, which do not turn with the rest of it.
         tables = [[mean], [mean, mean.conj(), np.ones(len(mean))]] if mean.any() else []
         candidates = [table @ _whitener(table) for table in map(np.column_stack, [*tables, [sent, mean]])]
-        fits = [_splines(carriers, draw, found.spacing, self.stretches) for carriers in candidates]
+        fits = [_splines(carriers, draw, spacing, self.stretches) for carriers in candidates]
         best = int(np.argmin([fit.score(self.oversampling) for fit in fits]))
         found, rest = self._search(candidates[best]), fits[best].residual
         receiver = least_squares(_receiver_terms(draw - rest), rest, RECEIVER_RIDGE)
         return _Output(candidates[best], best < len(tables), found.spacing, found.is_held, self.oversampling, receiver)
 
-    def _search(self, carriers: np.ndarray) -> Track:
-        """The capture's best track, on the stretch with most signal."""
+    def _search(self, carriers: np.ndarray, side: int = 0) -> Track:
+        """One side's best track, on the stretch with most signal."""
         rows = max(self.stretches, key=lambda rows: np.linalg.norm(carriers[rows, 0]))
-        return track(carriers[rows, None], self.sides[rows, :1], self.oversampling)
+        return track(carriers[rows, None], self.sides[rows, side, None], self.oversampling)
 
     def _sent(self, x: np.ndarray, paths: list[Path]) -> np.ndarray:
         table = np.column_stack([path.sent(x)[self.rows] for path in paths])

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from channel_gan.dsp.signals import power
 from channel_gan.evaluation.units import Units
 
 
@@ -39,6 +40,11 @@ class Outcome:
     def __getitem__(self, rows: np.ndarray | slice) -> Outcome:
         gains = tuple(each[rows] for each in self.gains)
         return replace(self, x=self.x[rows], signal=self.signal[rows], residual=self.residual[rows], gains=gains)
+
+    def loudest(self, rows: int) -> slice:
+        """A run of at most `rows` with about the most residual power."""
+        starts = np.unique(np.linspace(0, max(len(self.x) - rows, 0), 20).astype(int))
+        return max((slice(start, start + rows) for start in starts), key=lambda run: power(self.residual[run]).sum())
 
     def in_column(self, column: int) -> str:
         """Words that name an output column, or none if there is only one."""

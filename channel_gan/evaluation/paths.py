@@ -13,6 +13,7 @@ MAX_DELAY = 4096
 MAX_SEARCH_ROWS = 200_000
 MAX_DELAYED_PAIRS = 16  # Wider rows are blocks of symbols, so they are tried with no delay.
 WEAKEST_SHARE = 0.01
+STEADY_WEIGHT = 0.003  # What is alike at every delay tells no paths apart, but it is all that a plain carrier has.
 SIGNIFICANT = 6  # Standard errors, which chance does not reach among thousands of delays.
 
 
@@ -32,8 +33,9 @@ class Path:
 
 def path_powers(x: np.ndarray, y: np.ndarray, paths: list[Path]) -> np.ndarray:
     """(n, paths), whose mean is the power that arrives by each. For an oversampled x, the delays beside it add some."""
-    sent, received = _steps(x), _steps(y)
-    sent *= power(x) / (power(sent) + TINY)
+    steps, received = _steps(x), _steps(y)
+    sent = steps - (1 - STEADY_WEIGHT) * steps.mean(axis=0)
+    sent *= power(x) / (np.mean(steps * sent.conj(), axis=0).real + TINY)
     return np.array([(received[:, path.output] * path.sent(sent).conj()).real for path in paths]).T
 
 
@@ -43,6 +45,7 @@ def find_paths(x: np.ndarray, y: np.ndarray, spacing: int = 1) -> list[Path]:
     Where none stands out, the list holds the plainest one.
     """
     sent, received = (_steps(signal[:MAX_SEARCH_ROWS] / np.sqrt(power(signal) + TINY)) for signal in (x, y))
+    sent, received = sent - sent.mean(axis=0), received - received.mean(axis=0)
     sent = sent / (len(sent) * power(sent) + 1e-9)
     longest = min(MAX_DELAY, len(sent) // 4) if x.shape[1] * y.shape[1] <= MAX_DELAYED_PAIRS else 0
     delays = np.array(sorted(range(-longest, longest + 1), key=abs))
@@ -61,10 +64,10 @@ def find_paths(x: np.ndarray, y: np.ndarray, spacing: int = 1) -> list[Path]:
         is_apart = all(abs(path.delay - delays[index]) >= spacing for path in own if path.column == column)
         if is_apart and len(own) < MAX_PATHS:
             paths.append(Path(output, column, int(delays[index]), bool(inverted)))
-    return paths or [Path(0, 0)]
+    return paths or [Path(0, int(x.any(axis=0).argmax()))]
 
 
 def _steps(signal: np.ndarray) -> np.ndarray:
-    """Each sample times the conjugate of the one before, about its mean. A slow gain leaves only its power in this."""
-    products = signal * delayed(signal, 1).conj()
-    return products - products.mean(axis=0)
+    """Each sample times the conjugate of the one before. A slow gain leaves only its power in this."""
+    products = signal[1:] * signal[:-1].conj()
+    return np.vstack([products[:1], products])

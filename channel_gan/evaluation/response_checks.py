@@ -95,9 +95,7 @@ def check_weak_paths(measured: Outcome, drawn: Outcome) -> Check:
 
 def probe_residual(measured: Outcome, drawn: Outcome) -> tuple[list[Check], Outcome]:
     """One check for each probe, and a stretch of the capture without what the failed ones found."""
-    starts = np.linspace(0, max(len(measured.x) - MAX_PROBED_ROWS, 0), BLOCKS).astype(int)
-    stretches = [slice(start, start + MAX_PROBED_ROWS) for start in np.unique(starts)]
-    rows = max(stretches, key=lambda rows: power(measured.residual[rows]).sum())
+    rows = measured.loudest(MAX_PROBED_ROWS)
     part, rest, checks = measured[rows], measured.residual[rows].copy(), []
     excess = power(measured.residual) / (power(drawn.residual) + TINY)
     for output in np.argsort(-excess)[:MAX_PROBED_OUTPUTS].tolist():

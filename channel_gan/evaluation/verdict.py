@@ -12,7 +12,7 @@ from channel_gan.evaluation.discriminator import Accuracy, check_discriminator
 from channel_gan.evaluation.fading import TIMING, FadingComparison
 from channel_gan.evaluation.outcome import Outcome
 
-NOISELESS_DB = -80.0
+NOISELESS_DB, ROUNDING_DB = -80.0, -140.0
 PREDISTORTION_DB = -30.0  # An amplifier's own distortion is about this strong, so a worse model cannot show it.
 SILENT_SHARE = 0.1  # Of the model's range of inputs.
 EXPLAINED_CHECKS = "Test signal", "Explained power"
@@ -51,6 +51,9 @@ def check_response(measured: Outcome, drawn: Outcome, baseline: Outcome, of_gain
 
     `of_gain` are the checks of a tracked gain, which take their place among the others.
     """
+    explained = response_checks.check_explained(measured, drawn)
+    if (measured.y == measured.y[0]).all():
+        return [replace(explained, status=Status.FAIL, finding="y is constant on the test samples, as in an outage.")]
     if not measured.tracked and is_noiseless(measured, baseline):
         of_gain = [response_checks.check_noiseless(measured, drawn)]
         if of_gain[0].passed:
@@ -64,10 +67,10 @@ def check_response(measured: Outcome, drawn: Outcome, baseline: Outcome, of_gain
     elif rest is measured:
         checks.append(response_checks.check_against_baseline(measured, baseline))
     steady = time_checks.without_time_structure(rest) if noise_checks.draws_no_noise(measured, drawn) else drawn
-    return [*checks, *of_gain, response_checks.check_explained(measured, drawn), time_checks.check_wander(rest, steady)]
+    return [*checks, *of_gain, explained, time_checks.check_wander(rest, steady)]
 
 
-def check_noise(measured: Outcome, drawn: Outcome, accuracy: Accuracy, control: Callable[[], Accuracy]) -> list[Check]:
+def check_noise(measured: Outcome, drawn: Outcome, accuracy: Accuracy, redraw: Callable[[], Outcome]) -> list[Check]:
     checks, in_time = [noise_checks.check_power(measured, drawn)], [time_checks.check_colour, time_checks.check_bursts]
     if noise_checks.draws_no_noise(measured, drawn):
         # Noise that is not there has no shape to compare, but the capture's time structure is still worth naming.
@@ -77,7 +80,7 @@ def check_noise(measured: Outcome, drawn: Outcome, accuracy: Accuracy, control: 
     if real_columns(measured.residual).shape[1] > 1:
         tests.append(noise_checks.check_columns)
     checks += [test(measured, drawn) for test in tests + in_time]
-    return [*checks, check_discriminator(accuracy, measured, drawn, control)]
+    return [*checks, check_discriminator(accuracy, measured, drawn, redraw)]
 
 
 def set_aside(checks: list[Check], drawn: Outcome) -> list[Check]:
@@ -105,10 +108,12 @@ def write_findings(
     checks: list[Check], measured: Outcome, nmse_db: float, fading: FadingComparison | None, is_oversampled: bool
 ) -> dict[Topic, Finding]:
     rows, units = len(measured.x), measured.units
-    accuracy = f"predicts the output to {nmse_db:z.1f} dB"
+    accuracy = f"predicts the output to {nmse_db:z.1f} dB" if nmse_db > ROUNDING_DB else "predicts the output exactly"
     error_db = nmse_db
     if measured.tracked:
-        error_db = float(decibels(power(measured.residual).sum() / (1 - measured.absorbed) / power(measured.y).sum()))
+        error_db = float(
+            decibels(power(measured.residual).sum() / (1 - measured.absorbed) / (power(measured.y).sum() + TINY))
+        )
         tracked = f"{error_db:z.1f} dB once the gain is tracked"
         is_mean_useful = 10 ** (nmse_db / 10) < 1 / 2
         accuracy = f"{accuracy}, and to {tracked}" if is_mean_useful else f"predicts the output to {tracked}"

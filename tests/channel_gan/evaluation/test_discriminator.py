@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import signal, stats
 
 from channel_gan.evaluation.discriminator import PAST_ROWS, check_discriminator, discriminator_accuracy
 from channel_gan.evaluation.outcome import Outcome
@@ -42,7 +42,7 @@ def test_it_sees_a_dependence_on_x_that_leaves_the_histogram_alone():
 
 def check(measured, drawn, control):
     accuracy = discriminator_accuracy(measured, drawn)
-    return check_discriminator(accuracy, measured, drawn, lambda: discriminator_accuracy(control, drawn))
+    return check_discriminator(accuracy, measured, drawn, lambda: control)
 
 
 def test_a_win_is_explained_by_the_property_and_the_inputs_that_give_the_draws_away():
@@ -65,3 +65,18 @@ def test_what_also_tells_two_draws_of_the_model_apart_is_no_alarm():
     measured, drawn, other = (outcome(offset + rng.standard_normal(ROWS)) for offset in (0.5, 0, -0.6))
     assert not check(measured, drawn, other).failed
     assert check(measured, drawn, outcome(rng.standard_normal(ROWS))).failed
+
+
+@pytest.mark.parametrize(("floor_db", "is_alarm"), [(-35, False), (-12, True)])
+def test_a_floor_under_narrow_noise_is_an_alarm_only_if_a_receiver_could_notice_it(floor_db, is_alarm):
+    rng = np.random.default_rng(1)
+
+    def side(floor):
+        narrow = signal.lfilter(signal.firwin(129, 0.1), 1, rng.standard_normal(ROWS))
+        return outcome(narrow / narrow.std() + floor * rng.standard_normal(ROWS))
+
+    measured, drawn = side(10 ** (floor_db / 20)), side(0)
+    assert discriminator_accuracy(measured, drawn).low > 0.9
+    result = check(measured, drawn, side(0))
+    assert result.failed == is_alarm
+    assert not is_alarm or "earlier samples do not predict" in result.finding

@@ -160,3 +160,15 @@ def test_each_fault_of_the_benchmark_is_the_first_finding_on_a_fading_link(stand
     (truth, words), x = FAULTS[fault](link, rng), link.waveform(12_000, rng)
     result = evaluate(stand_in(link, link.mean, x, time_varying=True), x, truth(x, rng))
     assert result.status == "fail" and re.search(words, result.findings[0])
+
+
+def test_a_link_that_was_sounded_with_a_plain_carrier_gets_a_result(stand_in):
+    x, channel = np.exp(0.3j * np.arange(8000)), DopplerFading(0.01)
+    model, y = stand_in(channel, np.zeros_like, x, time_varying=True), channel(x, np.random.default_rng(1))
+    assert evaluate(model, x, y).passed
+    assert failed(evaluate(model, x, 2 * y)) == {"Path powers"}
+
+
+def test_stretches_too_short_to_follow_a_gain_in_are_refused(stand_in):
+    with pytest.raises(ValueError, match="unbroken runs"):
+        evaluate(stand_in(TAPS, np.zeros_like, X, time_varying=True), X[:700], X[:700], breaks=range(0, 700, 7))

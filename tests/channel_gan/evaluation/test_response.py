@@ -116,3 +116,8 @@ def test_a_long_echo_that_the_model_has_is_tested_only_where_its_source_was_reco
     model = stand_in(lambda x, rng: mean(x) + 0.01 * white(len(x), rng), mean, WHITE, memory=4096)
     result = evaluate(model, WHITE, y)
     assert result.passed and result.test.nmse_db == pytest.approx(-41, abs=0.3)
+
+
+def test_an_outage_is_named():
+    result = evaluate(stand_in(lambda x, _: noisy(x), lambda x: x, WHITE), WHITE, 0 * WHITE)
+    assert result.status == "fail" and result.findings == ["y is constant on the test samples, as in an outage."]
