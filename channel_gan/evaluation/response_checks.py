@@ -41,7 +41,7 @@ def check_explained(measured: Outcome, drawn: Outcome) -> Check:
     """Whatever a model misses it calls noise, so one that predicts next to nothing could match in every other way."""
     y = measured.y
     share = 100 * float(1 - power(measured.residual).sum() / (1 - measured.absorbed) / (y.var(axis=0).sum() + TINY))
-    figures = "Explained power", Topic.RESPONSE, "%", 100 - share, 100 - LITTLE
+    figures = "Unexplained power", Topic.RESPONSE, "%", 100 - share, 100 - LITTLE
     if share >= LITTLE:
         return Check(*figures, Status.PASS)
     # On a link whose phase is new in every row, x still sets the strength of y.

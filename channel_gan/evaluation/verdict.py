@@ -15,7 +15,7 @@ from channel_gan.evaluation.outcome import Outcome
 NOISELESS_DB, ROUNDING_DB = -80.0, -140.0
 PREDISTORTION_DB = -30.0  # An amplifier's own distortion is about this strong, so a worse model cannot show it.
 SILENT_SHARE = 0.1  # Of the model's range of inputs.
-EXPLAINED_CHECKS = "Test signal", "Explained power"
+EXPLAINED_CHECKS = "Test signal", "Unexplained power"
 
 
 @dataclass(frozen=True)
@@ -132,6 +132,12 @@ def write_findings(
     if not any(check.topic == Topic.NOISE for check in checks):
         words[Topic.NOISE] = "the capture has no noise", "", "noiseless simulation"
     findings = {topic: _finding([each for each in checks if each.topic == topic], *words[topic]) for topic in Topic}
+    variation = findings[Topic.VARIATION]
+    if fading and variation.status == Status.INCONCLUSIVE and variation.reasons and fading.measured.crossing_rate:
+        count = (
+            f"The capture holds only {fading.rows * fading.measured.crossing_rate:,.0f} deep fades, too few to judge."
+        )
+        findings[Topic.VARIATION] = replace(variation, reasons=[count, *variation.reasons])
     if any(check.name in EXPLAINED_CHECKS and not check.passed for check in checks):
         is_silent = any(check.name == EXPLAINED_CHECKS[0] for check in checks)
         summary = "the test samples hold no signal" if is_silent else "it explains almost nothing of y"

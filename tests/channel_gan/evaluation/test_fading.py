@@ -104,7 +104,8 @@ def test_phase_noise_is_called_phase_noise_and_has_no_k_factor(stand_in, tmp_pat
 def test_a_few_fades_are_inconclusive_and_the_training_rows_count_as_evidence(stand_in):
     slow = DopplerFading(2e-4)
     result = verdict(stand_in, slow, slow)
-    assert result.status == "inconclusive" and "times as much" in result.topics["variation"].reasons[0]
+    assert result.status == "inconclusive"
+    assert re.search(r"only \d deep fades.* times as much", " ".join(result.topics["variation"].reasons))
 
     channel = DopplerFading(0.002)
     model = stand_in(channel, np.zeros_like, X, time_varying=True)

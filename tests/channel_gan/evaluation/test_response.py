@@ -94,7 +94,7 @@ def test_arrays_that_were_never_aligned_fail_with_their_lag():
 def test_a_model_of_an_unrelated_signal_fails_and_one_of_a_very_noisy_link_is_inconclusive():
     other = white(ROWS, np.random.default_rng(2))
     unrelated = verdict(WHITE, other, np.zeros_like)
-    assert [check.name for check in unrelated.checks if check.failed] == ["Explained power"]
+    assert [check.name for check in unrelated.checks if check.failed] == ["Unexplained power"]
     faint = verdict(WHITE, 0.2 * WHITE + other, lambda x: 0.2 * x)
     assert faint.status == "inconclusive" and "explains almost nothing" in faint.findings[0]
 
