@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 from scipy import signal, stats
 
-from channel_gan.alignment.carrier import STEADY_RIPPLE, Carrier, measure_carrier
+from channel_gan.alignment.carrier import STEADY_RIPPLE, Carrier, measure_carrier, strongest_tone
 from channel_gan.alignment.columns import squared
 from channel_gan.alignment.timing import SIGNIFICANT
 from channel_gan.alignment.trend import FALSE_ALARM, FEWEST_POINTS, steady_slope
@@ -97,9 +97,11 @@ def shared_carrier(packets: Packets, step: float) -> Carrier:
         whole = measured(slice(None)) if len(lengths) > 1 and np.diff(packets.times).max() < 2 else carrier
         return max(whole, carrier, key=lambda found: packets.explained(found.frequency))
     # The turn from the first half of a packet to the second does not depend on the packet's own phase.
-    gains, energy, times = packets.scaled(phasor(-carrier.frequency, packets.times)).sums(packets.cells(2))
+    # Pulses within a packet alias that turn, so it is measured from the likeliest start.
+    start = max(carrier.frequency, 0, strongest_tone(packets.y * packets.x.conj())[0] / step, key=packets.explained)
+    gains, energy, times = packets.scaled(phasor(-start, packets.times)).sums(packets.cells(2))
     spans = times[1::2] - times[::2] + TINY
-    turns = carrier.frequency + np.angle(gains[1::2] / gains[::2]) / (2 * np.pi * spans)
+    turns = start + np.angle(gains[1::2] / gains[::2]) / (2 * np.pi * spans)
     weights = np.abs(gains[1::2] * gains[::2]) * energy[::2] * spans**2
     # A packet may hide a hop too small to have been found.
     weights *= (off := np.abs(turns - np.median(turns)) * np.sqrt(weights)) <= SIGNIFICANT * _scatter(off)
@@ -122,7 +124,7 @@ def shared_carrier(packets: Packets, step: float) -> Carrier:
         slope, is_trend = steady_slope(times, phases + 2 * np.pi * frequency * times)
         frequency = slope / (2 * np.pi)
         is_offset |= bool(is_steady and is_trend and abs(slope) * np.ptp(times) > _NEGLIGIBLE_RADIANS)
-    return Carrier(frequency, bool(is_offset or (is_steady and carrier.is_offset)), carrier.is_stable)
+    return Carrier(frequency, bool(is_offset or (is_steady and carrier.is_offset and start != 0)), carrier.is_stable)
 
 
 def phasor(frequency: float, times: np.ndarray) -> np.ndarray:

@@ -71,8 +71,8 @@ def _packets(link: Link, path: list[Burst], is_silent: np.ndarray) -> list[Burst
     """The path cut at TX's pauses, after which the delay may differ by a fraction of a row."""
     bursts: list[Burst] = []
     for rows, lag in path:
-        if bursts and link.is_cyclic:  # TX's rows count on from where the last burst ended
-            lag += round((rows.start - lag - bursts[-1].rows.stop + bursts[-1].lag) / len(link.x)) * len(link.x)
+        if bursts and link.is_cyclic:  # lags a whole loop apart are the same
+            lag += round((bursts[-1].lag - lag) / len(link.x)) * len(link.x)
         silent = is_silent.take(np.arange(rows.start, rows.stop) - lag, mode="wrap")
         bursts += [Burst(part, lag) for part in cut_at_pauses(rows, silent, 2 * link.window)]
     return bursts

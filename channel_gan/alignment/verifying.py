@@ -22,6 +22,7 @@ _LOOK_WINDOWS = 32  # a longer look adds up this many windows, along which drift
 _MODEL_ERROR = 0.02  # of the signal's power: what a filter may miss just outside the rows that it was fitted on
 _LEAD_ROWS = 64  # of silence kept before a packet, as context for the model's taps
 _SHORTEST_SILENCE = 16  # rows; fewer may be the start of the channel's response
+_STEADY = 0.7  # a steady gain's lower quartile over its upper is more than this, in power; Rayleigh fading gives 0.2
 _PLACES = 16  # at which the usual signal and noise are measured
 
 
@@ -124,7 +125,7 @@ def _usual_levels(link: Link, bursts: list[Burst]) -> _Levels:
         levels.append((squared(explained).mean() / sent, squared(y - explained).mean()))
     gain, noise = np.median(levels, axis=0)
     low, high = np.quantile(levels, [1 / 4, 3 / 4], axis=0)[:, 0]
-    return _Levels(gain, noise, low < high / 2)  # the quartiles of Rayleigh fading are a factor of five apart
+    return _Levels(gain, noise, low < _STEADY * high)
 
 
 def _is_gradual(
@@ -172,6 +173,7 @@ def _examine(link: Link, line: Line, rows: range, levels: _Levels) -> tuple[_Kin
     is_absent = np.median(scores) - chance < _FAINT * expected
     is_absent &= abs(np.vdot(x, y)) ** 2 <= levels.gain * squared(x).sum() ** 2 / 2
     is_sure = count * (chance + expected / 2) > link.threshold(_FALSE_ALARM, count)
+    is_sure &= not (levels.fades and count <= _MAX_OUTAGES)  # a brief fade may meet a peak of the noise
     return _Kind.FOREIGN if is_absent and is_sure else _Kind.DROWNED, count * size
 
 

@@ -45,6 +45,8 @@ ALIGNED = {
         x := b.gaussian() * np.repeat([0.3, 1, 2, 0.5], N // 4),
         b.noisy(x / np.sqrt(1 + abs(x) ** 2), 40),
     ),
+    "short pulses": lambda b: (x := b.gaussian() * (np.arange(N) % 500 < 30), b.noisy(x, 15)),
+    "two packets far apart": lambda b: (x := b.qpsk() * (np.arange(N) % 18_000 < 1000), b.noisy(x, 30)),
     "reverberation": lambda b: (x := b.qpsk(), signal.lfilter(b.gaussian(300) * np.exp(-np.arange(300) / 200), 1, x)),
     "phase noise": lambda b: (x := b.qpsk(), b.noisy(x * b.wiener(0.01), 20)),
 }
