@@ -28,6 +28,10 @@ def k_factor_db(gain: np.ndarray) -> float:
     return float(decibels(np.abs(gain.mean()) ** 2 / (gain.var() + TINY)))
 
 
-def phase_increment_variance(gain: np.ndarray, lags: Sequence[int]) -> np.ndarray:
+def phase_increments(gain: np.ndarray, lags: Sequence[int]) -> list[np.ndarray]:
     phase = np.unwrap(np.angle(gain))
-    return np.array([np.var(phase[lag:] - phase[:-lag]) for lag in lags])
+    return [phase[lag:] - phase[:-lag] for lag in lags]
+
+
+def phase_increment_variance(gain: np.ndarray, lags: Sequence[int]) -> np.ndarray:
+    return np.array([np.var(increments) for increments in phase_increments(gain, lags)])

@@ -21,7 +21,7 @@ from channel_gan.evaluation.gain_tracker import GainTracker
 from channel_gan.evaluation.link_change import SETTLING_ROWS, LinkChange
 from channel_gan.evaluation.notes import loop_notes, write_notes
 from channel_gan.evaluation.outcome import Outcome
-from channel_gan.evaluation.paths import find_paths
+from channel_gan.evaluation.paths import find_paths, find_shared_paths
 from channel_gan.evaluation.results import Evaluation, Outcomes, Quality, Scores, Training
 from channel_gan.evaluation.signal_quality import ChannelPlan, aclr_db, error_percent, evm_percent, nmse_db
 from channel_gan.evaluation.split import MIN_TEST_ROWS, most_test_rows
@@ -213,7 +213,11 @@ def _compare_variation(
     x, y, first = as_columns(inputs), as_columns(np.concatenate([earlier.y, test.y])), len(earlier)
     band = occupied_band(x)
     oversampling = min(1 / (band.high - band.low), MAX_OVERSAMPLING) if band else 1.0
-    paths = find_paths(x, y, spacing=max(1, int(oversampling / 2)))
+    examples = [_draw(model, inputs, seed + 1 + index) for index in range(EXAMPLE_DRAWS)]
+    spacing = max(1, int(oversampling / 2))
+    # Only the model's own paths are tracked, so that one which it lacks stays in the residual.
+    own = find_shared_paths(x, examples if model.time_varying else [y], spacing)
+    paths = list(dict.fromkeys([*find_paths(x, y, spacing), *own]))
     context = max(context[0], *(path.delay for path in paths)), max(context[1], *(-path.delay for path in paths))
     runs = [*_runs_with_context(earlier, context), *(first + run for run in _runs_with_context(test, context))]
     columns = [path.column for path in paths]
@@ -223,8 +227,7 @@ def _compare_variation(
     with _quiet_about_range():
         at_rest = as_columns(model.at_rest().mean(inputs))
     outcome = Outcome(x, at_rest, y - at_rest, Units(test.sample_rate))
-    examples = [_draw(model, inputs, seed + 1 + index) for index in range(EXAMPLE_DRAWS)]
-    tracker = GainTracker.design(outcome, examples, paths, runs, oversampling)
+    tracker = GainTracker.design(outcome, examples, own, runs, oversampling)
     count = int(np.clip(DRAWN_ROWS // len(x), *DRAWS))
     draws = map(
         tracker.follow, chain(examples, (_draw(model, inputs, seed + 1 + at) for at in range(EXAMPLE_DRAWS, count)))

@@ -24,7 +24,7 @@ STEADY = 0.02  # The variance of a steady amplitude, over its power: about ±1 d
 LOPSIDED = 3  # Scattering moves a gain as much along itself as across.
 FAINT_PATH = 0.02  # Added to each share of power, so that the faintest paths count for little.
 MISSING_DB = 6.0  # A path this much weaker in the draws is only what the others leak into it.
-STEADY_MEAN = 0.9  # The share of a gain's power in its mean, above which the mean has a phase to compare.
+STEADY_MEAN = 0.9  # A gain that stays above this share of its RMS, at one phase, has a mean to compare.
 
 # A ratio of 3 dB is a factor of two.
 SPEED = Rule("Fading speed", Topic.VARIATION, "dB", 0.7, 3.0)
@@ -145,7 +145,8 @@ def _response_checks(comparison: FadingComparison, draws: FadingStatistics) -> l
     else:
         checks = [gap.check(f"It gives {name} the wrong power: in dB, {_both(captured, drawn, '.1f')}.")]
     # Tracking would hide a wrong gain or phase where the link only wanders about them.
-    if np.sum(model.mean**2) > STEADY_MEAN * np.mean(np.sum(draws.mean**2, axis=1)) and model.envelope[3] > STEADY_MEAN:
+    keeps_phase = np.sum(model.mean**2) > STEADY_MEAN * np.mean(np.sum(draws.mean**2, axis=1))
+    if keeps_phase and model.envelope[ENVELOPE_SHARES.index(0.1)] > STEADY_MEAN:
         captured, drawn = measured.mean @ [1, 1j], model.mean @ [1, 1j]
         finding = (
             f"The capture differs from the model by {decibels(abs(captured / drawn) ** 2):+.2f} dB in gain and "
@@ -218,8 +219,8 @@ def _coherence_time(correlation: np.ndarray) -> float:
 
 def _phase_variances(pieces: list[np.ndarray], lags: list[int]) -> np.ndarray:
     """The mean square change of phase, which a carrier offset adds to."""
-    phases = [np.unwrap(np.angle(piece)) for piece in pieces if lags]
-    return np.array([power(np.concatenate([phase[lag:] - phase[:-lag] for phase in phases])) for lag in lags])
+    by_piece = [fading_statistics.phase_increments(piece, lags) for piece in pieces if lags]
+    return np.array([power(np.concatenate(increments)) for increments in zip(*by_piece, strict=True)])
 
 
 def _name(path: Path, outcome: Outcome) -> str:

@@ -97,10 +97,9 @@ class _Design:
         choices = [(paths, _whitener(self._sent(self.x, paths)))]
         if (filters := self._eigenpaths(self._sent(self.x, taps))).shape[1] > 2:
             choices.append((taps, filters))
-        trials = [(self._search(self._sent(self.x, own) @ filters), own, filters) for own, filters in choices]
-        _, own, filters = min(trials, key=lambda trial: trial[0].score(self.oversampling))
-        # The model may change much faster than the link does.
-        spacing = self._search(self._sent(self.x, own) @ filters, side=1).spacing
+        trials = [(self._search(self._sent(self.x, own) @ filters, side=1), own, filters) for own, filters in choices]
+        drawn, own, filters = min(trials, key=lambda trial: trial[0].score(self.oversampling))
+        spacing = drawn.spacing  # The model may change much faster than the link does.
         sent = self._through_transmitter(own, filters, spacing)
         # A mean may hold a receiver's image and DC offset, which do not turn with the rest of it.
         tables = [[mean], [mean, mean.conj(), np.ones(len(mean))]] if mean.any() else []
@@ -126,12 +125,12 @@ class _Design:
         return list(dict.fromkeys(near))[:MAX_TAPS]
 
     def _eigenpaths(self, taps: np.ndarray) -> np.ndarray:
-        """Filters (taps, modes): the first tap, then those that short blocks' own filters are mostly made of."""
+        """Filters (taps, modes): the first tap, then those that make up the draws' filters in short blocks."""
         whitener, length = _whitener(taps), ROWS_PER_TAP * taps.shape[1]
         if not (blocks := min(len(taps), MAX_EIGENPATH_ROWS) // length):
             return whitener[:, :1]
         rows = np.linspace(0, len(taps) - length, blocks).astype(int)[:, None] + np.arange(length)
-        design, sides = taps[rows] @ whitener, self.sides[rows]
+        design, sides = taps[rows] @ whitener, self.sides[rows, 1:]
         filters = least_squares(design, sides, ridge=1e-3)
         noise = np.mean(np.abs(sides - design @ filters) ** 2) / (length - design.shape[2])
         vectors, sizes, _ = np.linalg.svd(np.hstack(list(filters)), full_matrices=False)

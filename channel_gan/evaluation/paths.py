@@ -67,6 +67,12 @@ def find_paths(x: np.ndarray, y: np.ndarray, spacing: int = 1) -> list[Path]:
     return paths or [Path(0, int(x.any(axis=0).argmax()))]
 
 
+def find_shared_paths(x: np.ndarray, trajectories: list[np.ndarray], spacing: int) -> list[Path]:
+    """The paths of one link, from several y for the same x."""
+    rows = MAX_SEARCH_ROWS // len(trajectories)
+    return find_paths(np.tile(x[-rows:], (len(trajectories), 1)), np.vstack([y[-rows:] for y in trajectories]), spacing)
+
+
 def _steps(signal: np.ndarray) -> np.ndarray:
     """Each sample times the conjugate of the one before. A slow gain leaves only its power in this."""
     products = signal[1:] * signal[:-1].conj()

@@ -18,6 +18,7 @@ TOLERANCE, GROSS = 20.0, 60.0
 # Per cent of y's power. Below the first, an NMSE of −1 dB, matching noise proves nothing. Below the second, x seems
 # unrelated to y.
 LITTLE, NOTHING = 20.0, 1.0
+UNRELATED_STRENGTH = 0.1  # Correlation between the amplitudes of y and of a draw.
 MAX_PROBED_ROWS, MAX_PROBED_OUTPUTS = 60_000, 4
 RIDGE = 1e-6
 FEW_ROWS = 10  # About one peak of an oversampled signal.
@@ -45,12 +46,14 @@ def check_explained(measured: Outcome, drawn: Outcome) -> Check:
     if share >= LITTLE:
         return Check(*figures, Status.PASS)
     # On a link whose phase is new in every row, x still sets the strength of y.
-    strength = 100 * np.mean(standardised(np.abs(y)) * standardised(np.abs(drawn.y)))
+    strength = np.mean(standardised(np.abs(y)) * standardised(np.abs(drawn.y)))
     finding = (
         f"The model explains almost nothing of y: {max(share, 0):.1f}% of its power. Unless the link is that noisy, "
         "x and y are not aligned, or y answers another signal."
     )
-    return Check(*figures, Status.FAIL if share < NOTHING and strength < LITTLE / 2 else Status.INCONCLUSIVE, finding)
+    return Check(
+        *figures, Status.FAIL if share < NOTHING and strength < UNRELATED_STRENGTH else Status.INCONCLUSIVE, finding
+    )
 
 
 def check_noiseless(measured: Outcome, drawn: Outcome) -> Check:

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from channel_gan.dsp.signals import TINY, decibels, power, real_columns
-from channel_gan.evaluation import noise_checks, response_checks, time_checks
+from channel_gan.evaluation import noise_checks, response_checks, signal_quality, time_checks
 from channel_gan.evaluation.checks import Check, Status, Topic
 from channel_gan.evaluation.discriminator import Accuracy, check_discriminator
-from channel_gan.evaluation.fading import TIMING, FadingComparison
+from channel_gan.evaluation.fading import TIMING, FadingComparison, Kind
 from channel_gan.evaluation.outcome import Outcome
 
 NOISELESS_DB, ROUNDING_DB = -80.0, -140.0
@@ -111,13 +111,11 @@ def write_findings(
     accuracy = f"predicts the output to {nmse_db:z.1f} dB" if nmse_db > ROUNDING_DB else "predicts the output exactly"
     error_db = nmse_db
     if measured.tracked:
-        error_db = float(
-            decibels(power(measured.residual).sum() / (1 - measured.absorbed) / (power(measured.y).sum() + TINY))
-        )
+        error_db = signal_quality.nmse_db(measured.y, measured.signal) - float(decibels(1 - measured.absorbed))
         tracked = f"{error_db:z.1f} dB once the gain is tracked"
-        is_mean_useful = 10 ** (nmse_db / 10) < 1 / 2
+        is_mean_useful = nmse_db < decibels(1 / 2)
         accuracy = f"{accuracy}, and to {tracked}" if is_mean_useful else f"predicts the output to {tracked}"
-    is_precise = is_oversampled and error_db <= PREDISTORTION_DB and not (fading and fading.kind == "fading")
+    is_precise = is_oversampled and error_db <= PREDISTORTION_DB and not (fading and fading.kind == Kind.FADING)
     design = "predistortion" if is_precise else "designing waveforms and equalisers"
     rarest = 10 ** np.ceil(np.log10(max(noise_checks.TAIL_SHARE, noise_checks.MIN_TAIL_ROWS / rows)))
     change = fading.kind if fading else "variation in time"
