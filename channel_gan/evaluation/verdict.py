@@ -87,12 +87,15 @@ def set_aside(checks: list[Check], drawn: Outcome) -> list[Check]:
     """Make inconclusive what an earlier fault spoils, so that a missed echo is not blamed on the noise.
 
     Missed signal hides the noise, unless the model draws none at all. It also passes for a change of gain where it
-    swamps a tracked link's noise, or where no probe could take it out.
+    swamps a tracked link's noise, or where no probe could take it out. A model that explains next to nothing proves
+    nothing by matching.
     """
     failed = {key for check in checks if check.failed for key in (check.topic, check.name)}
     spoiled = set()
     if failed & {Topic.RESPONSE, Topic.VARIATION} and not is_noiseless(drawn):
         spoiled.add(Topic.NOISE)
+    if any(check.name == EXPLAINED_CHECKS[1] and not check.passed for check in checks):
+        spoiled |= {Topic.NOISE, Topic.VARIATION} - (failed & {Topic.VARIATION})
     is_swamped = drawn.tracked and failed >= {Topic.RESPONSE, noise_checks.POWER.name}
     if is_swamped or response_checks.BASELINE.name in failed:
         spoiled.add(Topic.VARIATION)
@@ -158,7 +161,7 @@ def _finding(checks: list[Check], on_pass: str, subject: str, purpose: str) -> F
             f"Record about {max(blunt.values()):,.0f} times as much."
         )
     elif not reasons and checks[0].topic == Topic.NOISE:
-        reasons.append("Signal that the model misses hides the link's noise.")
+        reasons.append("The link's noise cannot be told from signal that the model misses.")
     return Finding(status, f"{subject} cannot be judged", f"unproven for {purpose}", reasons)
 
 

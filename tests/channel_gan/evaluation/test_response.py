@@ -96,7 +96,8 @@ def test_a_model_of_an_unrelated_signal_fails_and_one_of_a_very_noisy_link_is_in
     unrelated = verdict(WHITE, other, np.zeros_like)
     assert [check.name for check in unrelated.checks if check.failed] == ["Unexplained power"]
     faint = verdict(WHITE, 0.2 * WHITE + other, lambda x: 0.2 * x)
-    assert faint.status == "inconclusive" and "explains almost nothing" in faint.findings[0]
+    assert {finding.status for finding in faint.topics.values()} == {"inconclusive"}
+    assert "explains almost nothing" in faint.findings[0]
 
 
 @pytest.mark.parametrize("time_varying", [False, True])
