@@ -60,7 +60,7 @@ def export_saved_model(model: ChannelModel, path: str | PathLike[str]) -> float:
     module.weights = [weight.value for weight in model.weights]
     module.generate = generate = _traced(model)
 
-    @tf.function(input_signature=generate.input_signature[:1])
+    @tf.function(input_signature=generate.input_signature[:1], autograph=False)
     def sample(x: tf.Tensor) -> dict[str, tf.Tensor]:
         return generate(x, tf.random.normal([tf.shape(x)[0], tf.shape(x)[1], model.noise_width]))
 

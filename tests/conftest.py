@@ -27,6 +27,18 @@ def seeded():
     keras.utils.set_random_seed(0)
 
 
+@pytest.fixture(scope="session")
+def quick_fit():
+    """`fit` without the parts that train networks, which take seconds to compile."""
+    untrained = ["network", "noise_shape", "shared_gains"]
+    return lambda *capture, forbid=(), **options: channel_gan.fit(*capture, forbid=[*untrained, *forbid], **options)
+
+
+@pytest.fixture(scope="session")
+def part_of():
+    return lambda model, kind: next(part for part in model.generator.parts if part.kind == kind)
+
+
 @pytest.fixture
 def model_names():
     return MODELS

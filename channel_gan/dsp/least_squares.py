@@ -10,7 +10,7 @@ type Design = Callable[[np.ndarray], np.ndarray]
 
 # Of each regressor's own energy. It outweighs rounding where regressors repeat each other.
 ROUNDING = 1e-13
-CHUNK_ROWS = 4096
+CHUNK_ROWS = 2048
 
 
 def solve_normal(gram: np.ndarray, moments: np.ndarray, penalty: np.ndarray | float = 0.0) -> np.ndarray:
@@ -33,14 +33,26 @@ def least_squares(design: np.ndarray, target: np.ndarray, ridge: float = 1e-10) 
 
 
 class NormalEquations:
-    """Gathered once from a design too large to hold, and solved for any subset of its regressors."""
+    """Gathered once from a design too large to hold, and solved for any subset of its regressors.
+
+    A design may have `delays`: for each regressor, the one that it equals a row later, or -1. Runs of rows then cost far
+    less, since the product of two delayed regressors differs from that of their originals only at the ends of a run.
+    """
 
     def __init__(self, design: Design, target: np.ndarray, rows: np.ndarray) -> None:
-        self.gram, self.moments, self.rows = np.zeros(()), np.zeros(()), len(rows)
-        for chunk in chunks(rows):
-            regressors = design(chunk)
-            self.gram = self.gram + _gram(regressors)
-            self.moments = self.moments + (target[chunk].conj().T @ regressors).conj().T
+        self.rows, delays = len(rows), getattr(design, "delays", None)
+        is_first = np.diff(rows, prepend=-2) > 1
+        if delays is None or is_first.mean() + np.mean(delays < 0) > 0.3:
+            self.gram, self.moments = _products(design, target, rows)
+        else:
+            heads, self.moments = _products(design, target, rows, delays < 0)
+            first, last = (_products(design, target, rows[ends])[0] for ends in (is_first, np.roll(is_first, -1)))
+            self.gram, waiting = np.zeros_like(first), delays >= 0
+            self.gram[~waiting], self.gram[:, ~waiting] = heads, heads.conj().T
+            later = np.flatnonzero(waiting)
+            while (ready := np.flatnonzero(waiting & ~waiting[delays])).size:
+                own, original = np.ix_(ready, later), np.ix_(delays[ready], delays[later])
+                self.gram[own], waiting[ready] = self.gram[original] + first[own] - last[original], False
         self.energy = np.square(np.abs(target[rows]), dtype=float).sum()
 
     def solve(self, used: np.ndarray | None = None, ridge: np.ndarray | float = 0.0) -> np.ndarray:
@@ -62,6 +74,18 @@ def predict(design: Design, weights: np.ndarray, rows: np.ndarray) -> np.ndarray
 
 def chunks(rows: np.ndarray) -> list[np.ndarray]:
     return np.array_split(rows, max(1, -(-len(rows) // CHUNK_ROWS)))
+
+
+def _products(
+    design: Design, target: np.ndarray, rows: np.ndarray, only: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Of the regressors with each other, or of `only` some with all; and of all with the target."""
+    gram, moments = np.zeros(()), np.zeros(())
+    for chunk in chunks(rows):
+        table = design(chunk)
+        gram = gram + (_gram(table) if only is None else table[:, only].conj().T @ table)
+        moments = moments + (target[chunk].conj().T @ table).conj().T
+    return gram, moments
 
 
 def _gram(table: np.ndarray) -> np.ndarray:

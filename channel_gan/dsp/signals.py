@@ -22,6 +22,14 @@ def complex_columns(table: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(table).view(np.result_type(table, np.complex64))
 
 
+def real_kernel(direct: np.ndarray, image: np.ndarray | float = 0.0) -> np.ndarray:
+    """`z @ direct + conj(z) @ image`, for matrices (..., inputs, outputs), as one matrix on real columns."""
+    if not np.iscomplexobj(direct):
+        return direct
+    from_i_and_q = np.stack([direct + image, 1j * (direct - image)], axis=-2)
+    return np.ascontiguousarray(from_i_and_q, complex).view(float).reshape(*direct.shape[:-2], -1, 2 * direct.shape[-1])
+
+
 def delayed(signal: np.ndarray, lag: int) -> np.ndarray:
     """Row n of the result is row n − `lag` of `signal`, or zero where there is none."""
     result = np.zeros_like(signal)

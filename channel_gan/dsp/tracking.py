@@ -1,48 +1,61 @@
-"""Follows slowly varying gains through a capture. Arrays are real or complex, with rows in time order."""
+"""Follows slowly varying gains through a capture. Arrays are real or complex, with rows in time order.
+
+`edges` are the first row of each unbroken stretch, then n. Nothing carries over from one stretch to the next.
+"""
 
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
+from itertools import pairwise
 
 import numpy as np
 from scipy import linalg, ndimage
 from scipy.interpolate import BSpline
 
 from channel_gan.dsp.block_boundaries import block_candidates
+from channel_gan.dsp.least_squares import solve_normal
 
-SELECTION_ROWS = 1 << 16
+SELECTION_ROWS = 1 << 17
 MAX_SPACING = 1 << 13
+SPACING_STEP = 1.35
+PROBED = 0.15
 BLOCK_VALUES = 1 << 21
 # A pause is this many rows below this share of the mean power.
 SHORTEST_PAUSE, SILENT = 32, 0.02
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Track:
-    """Gains (n, modes) and what they leave of the target.
+    """Gains (n, modes) and what they leave of the target, which is zero on rows that were not `used`.
 
-    The gains are cubic splines with knots `spacing` rows apart or, if `is_held`, constant on blocks of that length.
-    `is_blind` marks pauses in x that are too long for the gains to be known in them.
+    The gains are cubic splines with knots `spacing` rows apart or, if `is_held`, constant on blocks of that length,
+    one of which starts `first` rows into each stretch. `is_blind` marks gaps too long for the gains to be known in them.
     """
 
     gains: np.ndarray
     residual: np.ndarray
     spacing: int
+    edges: np.ndarray
+    used: np.ndarray
     is_held: bool = False
+    first: int = 0
     is_blind: np.ndarray = field(default_factory=lambda: np.zeros(0, bool))
+    duty: float = 1.0  # The regressors' mean power, over that on the rows that are not blind.
 
     @property
     def absorbed(self) -> float:
-        """The share of white noise that the splines take for signal."""
-        return self.gains.shape[1] / (self.spacing * self.residual.shape[1])
+        """The share of white noise that the gains take for signal."""
+        # A spline has about two more free knots in each stretch than it has intervals.
+        density = 1 / self.spacing + (0 if self.is_held else 2 * (len(self.edges) - 2) / self.edges[-1])
+        return min(self.gains.shape[1] * density / self.residual.shape[1], 0.9)
 
     @property
     def noise(self) -> np.ndarray:
         """The residual, at the power that it had before the gains took their share."""
         return self.residual / (1 - self.absorbed) ** 0.5
 
-    @property
+    @cached_property
     def noise_power(self) -> float:
-        return float(np.mean(np.abs(self.residual) ** 2)) / (1 - self.absorbed)
+        return float(np.mean(np.abs(self.residual) ** 2)) / ((1 - self.absorbed) * max(self.used.mean(), 1e-9))
 
     @property
     def hold(self) -> int:
@@ -53,17 +66,39 @@ class Track:
         """The gains on the rows that show them."""
         return self.gains[~self.is_blind]
 
-    def floor(self, regressor_power: float, hold: int, frequencies: np.ndarray) -> np.ndarray:
-        """The spectrum of the noise in every `hold`-th gain, at frequencies in cycles a value."""
-        level = self.noise_power * (1 - self.is_blind.mean()) / (regressor_power * hold)
+    def stretches_of(self, series: np.ndarray) -> tuple[list[np.ndarray], int]:
+        """A series that is as slow as the gains, on each run of rows that show it; and the rows between its values."""
+        cuts = np.union1d(self.edges, np.flatnonzero(np.diff(self.is_blind)) + 1)
+        runs = [(start, stop) for start, stop in pairwise(cuts) if not self.is_blind[start]]
+        longest = max(stop - start for start, stop in runs)
+        step = self.spacing if self.is_held else max(1, min(self.spacing // 2, longest // 8))
+        return [series[start + min(step, stop - start) // 2 : stop : step] for start, stop in runs], step
+
+    def noise_density(self, regressor_power: float, frequencies: np.ndarray) -> np.ndarray:
+        """The two-sided spectrum of the noise in a gain, at frequencies in cycles a row."""
+        level = self.noise_power * self.duty / regressor_power
         if self.is_held:
-            return level * (np.ones_like(frequencies) if hold > 1 else np.sinc(frequencies * self.spacing) ** 2)
+            return np.full_like(frequencies, level)
         images = np.sinc(frequencies * self.spacing + np.arange(-2, 3)[:, None]) ** 8
         return level * images[2] / (images.sum(axis=0) + 1e-12)
 
+    def optimism(self, oversampling: float) -> float:
+        """How many times `noise_power` new rows would have, by generalised cross-validation."""
+        return (1 - self.absorbed) / max(1 - oversampling * self.absorbed, 1e-3) ** 2
+
     def score(self, oversampling: float) -> float:
-        """Generalised cross-validation's estimate of the error on new rows. `oversampling` rows count as one."""
-        return float(np.mean(np.abs(self.residual) ** 2)) / (1 - oversampling * self.absorbed) ** 2
+        """The error to expect on new rows. `oversampling` rows count as one."""
+        return self.noise_power * self.optimism(oversampling)
+
+    def extended(self, regressors: np.ndarray, target: np.ndarray, used: np.ndarray) -> Track:
+        """On more rows, with nothing chosen anew. The rows that it had keep their values."""
+        if self.is_held:
+            more = _fit_blocks(regressors, target, self.spacing, self.first, self.edges, used)
+        else:
+            more = fit_splines(regressors, target, self.spacing, self.edges, used)
+        own = self.used[:, None]
+        gains, residual = np.where(own, self.gains, more.gains), np.where(own, self.residual, more.residual)
+        return _with_gaps(replace(more, gains=gains, residual=residual), regressors)
 
 
 def slow_modes(features: np.ndarray, target: np.ndarray, shortest: int, most: int) -> np.ndarray:
@@ -87,80 +122,141 @@ def slow_modes(features: np.ndarray, target: np.ndarray, shortest: int, most: in
     return modes.reshape(features.shape[1], target.shape[1], -1)
 
 
-def track(regressors: np.ndarray, target: np.ndarray, oversampling: float) -> Track:
-    """Least squares for target (n, outputs) = regressors (n, outputs, modes) @ gains[t], with the best `score`."""
-    _, outputs, modes = regressors.shape
+def track(
+    regressors: np.ndarray,
+    target: np.ndarray,
+    oversampling: float,
+    edges: np.ndarray | None = None,
+    used: np.ndarray | None = None,
+) -> Track:
+    """Least squares for target (n, outputs) = regressors (n, outputs, modes) @ gains[t], at the best spacing."""
+    rows, outputs, modes = regressors.shape
+    edges, used = _defaults(rows, edges, used)
     shortest = max(4, round(3 * oversampling * modes / outputs))
-    spacings = np.unique(np.round(shortest * 1.35 ** np.arange(30)).astype(int))
+    longest = max(shortest, min(MAX_SPACING, rows // 8, SPACING_STEP * np.diff(edges).max()))
+    spacings = np.unique(np.round(shortest * SPACING_STEP ** np.arange(30)).astype(int))
+
+    def leading(rows: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        return regressors[:rows], target[:rows], np.unique(np.minimum(edges, rows)), used[:rows]
+
     scores: dict[int, float] = {}
-    for spacing in spacings[spacings <= max(shortest, min(MAX_SPACING, len(target) // 8))].tolist():
-        rows = max(SELECTION_ROWS, 16 * int(spacings[spacings <= MAX_SPACING][-1]))
-        scores[spacing] = fit_splines(regressors[:rows], target[:rows], spacing).score(oversampling)
+    *some, some_edges, some_used = leading(SELECTION_ROWS)
+    # Scattered rows are left out and predicted. Cross-validation by formula would fail where the error follows the signal.
+    run = round(2 * oversampling) - 1
+    is_probe = (
+        some_used
+        & np.repeat(np.random.default_rng(0).random(len(some_used) // run + 1) < PROBED, run)[: len(some_used)]
+    )
+    for spacing in spacings[spacings <= longest].tolist():
+        gains = fit_splines(some[0], some[1], spacing, some_edges, some_used & ~is_probe).gains
+        scores[spacing] = float(np.sum(np.abs(_left(some[0], some[1], gains, is_probe)) ** 2))
         if scores[spacing] > 1.3 * min(scores.values()):
             break
-    best = fit_splines(regressors, target, min(scores, key=scores.__getitem__))
-    rows = max(SELECTION_ROWS, 32 * MAX_SPACING)
-    for length, first in block_candidates(best.residual[:rows], best.spacing, shortest, MAX_SPACING):
-        held = _align_blocks(regressors, target, length, first, rows)
+    best = fit_splines(regressors, target, min(scores, key=scores.__getitem__), edges, used)
+    first_rows = leading(2 * SELECTION_ROWS)
+    for length, first in block_candidates(best.residual[: 2 * SELECTION_ROWS], best.spacing, shortest, MAX_SPACING):
+        error = cache(
+            lambda first, length=length: _fit_blocks(*first_rows[:2], length, first, *first_rows[2:]).noise_power
+        )
+        while (better := min(first, first - 1, first + 1, key=error)) != first:
+            first = better
+        held = _fit_blocks(regressors, target, length, first, edges, used)
         best = min(best, held, key=lambda tracked: tracked.score(oversampling))
-    return replace(best, is_blind=_long_pauses(regressors, best.spacing * (1 if best.is_held else 2)))
+    return _with_gaps(best, regressors)
 
 
-def _long_pauses(regressors: np.ndarray, rows: int) -> np.ndarray:
-    energy = np.square(np.abs(regressors)).sum(axis=(1, 2))
-    rows = max(rows, SHORTEST_PAUSE) | 1
-    is_blind = ndimage.maximum_filter1d(ndimage.minimum_filter1d(energy < SILENT * energy.mean(), rows), rows)
-    return is_blind if is_blind.mean() < 0.99 else np.zeros_like(is_blind)
-
-
-def _align_blocks(regressors: np.ndarray, target: np.ndarray, length: int, first: int, rows: int) -> Track:
-    """Moves the blocks' start from near row `first` for as long as the leading `rows` gain by it."""
-
-    @cache
-    def error(first: int) -> float:
-        return _fit_blocks(regressors[:rows], target[:rows], length, first).noise_power
-
-    while (better := min(first, first - 1, first + 1, key=error)) != first:
-        first = better
-    return _fit_blocks(regressors, target, length, first)
-
-
-def _fit_blocks(regressors: np.ndarray, target: np.ndarray, length: int, first: int) -> Track:
-    (rows, outputs, modes), lead = regressors.shape, -first % length
-    both = np.concatenate([regressors, target[..., None]], axis=2)
-    both = np.pad(both, [(lead, -(lead + rows) % length), (0, 0), (0, 0)]).reshape(-1, length * outputs, modes + 1)
-    sums = both[..., :modes].conj().mT @ both
-    # The ridge settles a block in which next to nothing was sent.
-    ridge = 1e-5 * np.abs(sums[..., :modes]).max(axis=2).mean() * np.eye(modes, dtype=np.float32)
-    gains = np.repeat(np.linalg.solve(sums[..., :modes] + ridge, sums[..., modes:])[..., 0], length, axis=0)
-    gains = gains[lead : lead + rows]
-    return Track(gains, target - np.einsum("nom,nm->no", regressors, gains), length, is_held=True)
-
-
-def fit_splines(regressors: np.ndarray, target: np.ndarray, spacing: int) -> Track:
-    rows, outputs, modes = regressors.shape
-    blocks, size = -(-rows // spacing), 4 * modes
+def fit_splines(
+    regressors: np.ndarray,
+    target: np.ndarray,
+    spacing: int,
+    edges: np.ndarray | None = None,
+    used: np.ndarray | None = None,
+) -> Track:
+    (edges, used), modes = _defaults(len(target), edges, used), regressors.shape[2]
+    blocks = _Blocks(edges, spacing, 0)
+    both, size = blocks.split(regressors, target, used), 4 * modes
     basis = BSpline.design_matrix((np.arange(spacing) + 0.5) / spacing, np.arange(-3.0, 5.0), 3).toarray()
     basis = basis.astype(np.float32)
-    both = np.pad(np.concatenate([regressors, target[..., None]], axis=2), [(0, -rows % spacing), (0, 0), (0, 0)])
-    both = both.reshape(blocks, spacing, outputs, modes + 1)
 
     def normal_equations(part: np.ndarray) -> np.ndarray:
         design = (basis[:, None, :, None] * part[:, :, :, None, :modes]).reshape(len(part), -1, size)
         return design.conj().mT @ np.concatenate([design, part[..., modes].reshape(len(part), -1, 1)], axis=2)
 
-    pieces = np.array_split(both, min(blocks, 1 + 4 * both.size // BLOCK_VALUES))
+    pieces = np.array_split(both, min(len(both), 1 + 4 * both.size // BLOCK_VALUES))
     local = np.concatenate([normal_equations(piece) for piece in pieces])
-    band = np.zeros((size, (blocks + 3) * modes), np.result_type(local, float))
+    # Each stretch has three knots more than it has blocks.
+    first_knots = np.arange(len(both)) + 3 * np.repeat(np.arange(len(blocks.counts)), blocks.counts)
+    band = np.zeros((size, (first_knots[-1] + 4) * modes), np.result_type(local, float))
     moments = np.zeros(band.shape[1], band.dtype)
     for column in range(size):
-        band[size - 1 - column :, column::modes][:, :blocks] += local[:, : column + 1, column].T
-        moments[column::modes][:blocks] += local[:, column, size]
-    # A slight penalty on steps carries the gains across stretches where nothing was sent.
-    penalty = 1e-4 * band[-1].real.mean()
-    band[-1] += penalty * np.where((np.arange(len(moments)) - modes) % len(moments) < len(moments) - 2 * modes, 2, 1)
-    band[-1 - modes] -= penalty
+        band[size - 1 - column :, first_knots * modes + column] += local[:, : column + 1, column].T
+        moments[first_knots * modes + column] += local[:, column, size]
+    # A slight penalty on steps carries the gains across rows where nothing was sent.
+    level = band[-1].real.mean() + 1e-30
+    is_joined = np.ones(first_knots[-1] + 4, bool)
+    is_joined[np.cumsum(blocks.counts + 3) - blocks.counts - 3] = False
+    to_last = 1e-4 * level * np.repeat(is_joined, modes)
+    band[-1] += to_last + np.roll(to_last, -modes) + 1e-6 * level
+    band[-1 - modes] -= to_last
     knots = linalg.solveh_banded(band, moments).reshape(-1, modes).astype(both.dtype)
-    windows = np.lib.stride_tricks.sliding_window_view(knots, 4, axis=0)
-    gains = (basis @ windows.mT).reshape(-1, modes)[:rows]
-    return Track(gains, target - np.einsum("nom,nm->no", regressors, gains), spacing)
+    gains = blocks.join(basis @ knots[first_knots[:, None] + np.arange(4)])
+    return Track(gains, _left(regressors, target, gains, used), spacing, edges, used)
+
+
+def _fit_blocks(
+    regressors: np.ndarray, target: np.ndarray, length: int, first: int, edges: np.ndarray, used: np.ndarray
+) -> Track:
+    blocks, modes = _Blocks(edges, length, -first % length), regressors.shape[2]
+    both = blocks.split(regressors, target, used).reshape(-1, length * target.shape[1], modes + 1)
+    sums = both[..., :modes].conj().mT @ both
+    # The ridge settles a block in which next to nothing was sent.
+    held = solve_normal(sums[..., :modes], sums[..., modes:], 1e-5 * np.abs(sums[..., :modes]).max(axis=2).mean())
+    gains = blocks.join(np.repeat(held.mT.astype(both.dtype), length, axis=1))
+    return Track(gains, _left(regressors, target, gains, used), length, edges, used, True, first)
+
+
+class _Blocks:
+    """Each stretch, after `lead` empty rows, filled up to whole blocks of `length` rows."""
+
+    def __init__(self, edges: np.ndarray, length: int, lead: int) -> None:
+        self.length, self.counts = length, -(-(np.diff(edges) + lead) // length)
+        places = length * (np.cumsum(self.counts) - self.counts) + lead
+        spans = zip(edges[:-1].tolist(), edges[1:].tolist(), places.tolist(), strict=True)
+        self.spans = [(slice(start, stop), slice(place, place + stop - start)) for start, stop, place in spans]
+
+    def split(self, regressors: np.ndarray, target: np.ndarray, used: np.ndarray) -> np.ndarray:
+        """(blocks, length, outputs, modes + 1)"""
+        both = np.concatenate([regressors, target[..., None]], axis=2)
+        both[~used] = 0
+        padded = np.zeros((self.counts.sum() * self.length, *both.shape[1:]), both.dtype)
+        for rows, places in self.spans:
+            padded[places] = both[rows]
+        return padded.reshape(-1, self.length, *both.shape[1:])
+
+    def join(self, blocks: np.ndarray) -> np.ndarray:
+        padded = blocks.reshape(-1, blocks.shape[-1])
+        return np.concatenate([padded[places] for _, places in self.spans])
+
+
+def _defaults(rows: int, edges: np.ndarray | None, used: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    return np.array([0, rows]) if edges is None else edges, np.ones(rows, bool) if used is None else used
+
+
+def _left(regressors: np.ndarray, target: np.ndarray, gains: np.ndarray, used: np.ndarray) -> np.ndarray:
+    residual = target - np.einsum("nom,nm->no", regressors, gains)
+    residual[~used] = 0
+    return residual
+
+
+def _with_gaps(tracked: Track, regressors: np.ndarray) -> Track:
+    def runs_of(mask: np.ndarray, rows: int) -> np.ndarray:
+        return ndimage.maximum_filter1d(ndimage.minimum_filter1d(mask, rows | 1), rows | 1)
+
+    energy = np.square(np.abs(regressors)).sum(axis=(1, 2))
+    is_silent = (energy < SILENT * energy.mean()) | ~tracked.used
+    is_blind = runs_of(is_silent, max(tracked.spacing * (1 if tracked.is_held else 2), SHORTEST_PAUSE))
+    is_blind = is_blind if is_blind.mean() < 0.99 else np.zeros_like(is_blind)
+    is_blind |= runs_of(~tracked.used, tracked.spacing // 2 if tracked.is_held else tracked.spacing)
+    return replace(
+        tracked, is_blind=is_blind, duty=float(energy.mean() / (np.mean((energy * tracked.used)[~is_blind]) + 1e-30))
+    )

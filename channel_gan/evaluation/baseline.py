@@ -1,119 +1,105 @@
-"""The classical model that a learned one should beat: a least-squares memory polynomial plus white Gaussian noise."""
+"""The classical model that a learned one should beat: a ridge generalised memory polynomial, a long filter, and white
+Gaussian noise."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
-from scipy import linalg, stats
+from scipy import stats
 
 from channel_gan.dataset.capture import Capture
-from channel_gan.dsp.signals import TINY, delayed, power, real_columns
+from channel_gan.dataset.pairs import thin
+from channel_gan.dsp.least_squares import NormalEquations, predict
+from channel_gan.dsp.long_filter import MAX_LAG, LongFilter, fit_long_filter
+from channel_gan.dsp.polynomial import IMAGE, LINEAR, Polynomial, largest_polynomial, peak_of, ridge_weights
+from channel_gan.dsp.signals import TINY, complex_columns, power, real_columns
 
-# Rows on each side for (the linear and conjugate terms, the nonlinear terms). Held-out rows choose among them.
-MEMORIES = ((0, 0), (2, 1), (8, 2), (24, 4), (40, 4))
-ORDER = 5
-HEADROOM = 1.3  # A polynomial explodes far beyond the amplitudes that it was fitted on, so they are capped.
-MAX_TERMS = 400
-MAX_ROWS = 40_000
+LINEAR_MEMORY = 32
+MAX_TERMS = 420
+MAX_ROWS = 60_000
 ROWS_PER_TERM = 5
-PREFERENCE_FOR_FEWER = 0.003  # Twice the terms must gain 0.01 dB, so that chance alone adds no memory.
+# The share of rows, in so many blocks, on which the terms and the ridge are chosen.
+CHOOSING_SHARE, CHOOSING_BLOCKS = 0.15, 10
 
 
-@dataclass(frozen=True)
-class Terms:
-    """The regressors: DC, x and conj(x) over ±`memory` rows, and x·|x|^k up to `order` over ±`nonlinear_memory`.
+@dataclass(frozen=True, eq=False)
+class Baseline:
+    """Works on `(n, d)` arrays. `covariance` is between the noise's real columns, in the units of y."""
 
-    Even powers |x|² are included too, for real signals and detectors.
-    """
-
-    memory: int
-    nonlinear_memory: int
-    order: int
     centre: np.ndarray
-    scale: np.ndarray
-    peak: np.ndarray
-    real_output: bool
-
-    @classmethod
-    def for_block(cls, block: Capture, memory: int, nonlinear_memory: int = 0, order: int = ORDER) -> Terms:
-        # A radio's nonlinearity is centred on zero. Only a column far from zero, such as a temperature, is moved.
-        average = block.x.mean(axis=0)
-        centre = np.where(np.abs(average) > block.x.std(axis=0), average, 0)
-        scale = np.sqrt(power(block.x - centre) + TINY)
-        peak = HEADROOM * np.abs(block.x - centre).max(axis=0) / scale
-        return cls(memory, nonlinear_memory, order, centre, scale, peak, not np.iscomplexobj(block.y))
-
-    def __call__(self, x: np.ndarray) -> np.ndarray:
-        x = (x - self.centre) / self.scale
-        linear = np.hstack([x, x.conj()]) if np.iscomplexobj(x) and not self.real_output else x
-        terms = [np.ones((len(x), 1)), *_window(linear, self.memory)]
-        if self.order > 1:
-            amplitude = np.minimum(np.abs(x), self.peak)
-            powers = [amplitude**2, *(x * amplitude**k for k in range(1, self.order))]
-            terms += _window(np.hstack(powers), self.nonlinear_memory)
-        return real_columns(np.hstack(terms)) if self.real_output else np.hstack(terms)
+    x_scale: np.ndarray
+    y_scale: np.ndarray
+    polynomial: Polynomial
+    weights: np.ndarray
+    echoes: LongFilter | None
+    covariance: np.ndarray
+    is_complex: bool
 
     @property
-    def count(self) -> int:
-        return self(self.centre[None]).shape[1]
-
-
-@dataclass(frozen=True)
-class MemoryPolynomial:
-    """y = terms(x) @ coefficients + noise, on `(n, d)` arrays. `covariance` is between the noise's real columns."""
-
-    terms: Terms
-    coefficients: np.ndarray
-    covariance: np.ndarray
+    def memory(self) -> int:
+        """Rows on either side that it reads."""
+        each = self.polynomial.regressors
+        near = np.max((np.abs(each.lag) + np.abs(each.offset)) * self.weights[1:].any(axis=1))
+        return int(max(near, np.abs(self.echoes.lags).max() if self.echoes else 0))
 
     def mean(self, x: np.ndarray) -> np.ndarray:
-        margin = self.terms.memory
-        padded = np.pad(x, ((margin, margin), (0, 0)))
-        pieces = (padded[start : start + MAX_ROWS + 2 * margin] for start in range(0, len(x), MAX_ROWS))
-        return np.vstack([(self.terms(piece) @ self.coefficients)[margin : len(piece) - margin] for piece in pieces])
+        x = real_columns((x - self.centre) / self.x_scale)
+        y = predict(replace(self.polynomial, x=x), self.weights, np.arange(len(x)))
+        if self.echoes:
+            y = y + self.echoes(complex_columns(x) if self.polynomial.is_complex else x)
+        return (complex_columns(real_columns(y)) if self.is_complex else y) * self.y_scale
 
     def draw_noise(self, rows: int, rng: np.random.Generator) -> np.ndarray:
         noise = rng.standard_normal((rows, len(self.covariance))) @ np.linalg.cholesky(self.covariance).T
-        return noise if self.terms.real_output else noise.view(complex)
+        return noise.view(complex) if self.is_complex else noise
 
     def noise_log_prob(self, residual: np.ndarray) -> np.ndarray:
         covariance = stats.Covariance.from_cholesky(np.linalg.cholesky(self.covariance))
         return stats.multivariate_normal(cov=covariance).logpdf(real_columns(residual))
 
 
-def fit_baseline(block: Capture) -> MemoryPolynomial:
-    """Fit a memory polynomial to `block`, with the memory that best predicts the block's last quarter."""
-    block = block.cut(max(len(block) - MAX_ROWS, 0), len(block))
-    memoryless = Terms.for_block(block, 0)
-    candidates = [replace(memoryless, order=1), memoryless]
-    for memory, nonlinear_memory in MEMORIES[1:]:
-        terms = replace(memoryless, memory=memory, nonlinear_memory=nonlinear_memory)
-        if terms.count <= min(MAX_TERMS, block.inner_rows(memory).sum() / ROWS_PER_TERM):
-            candidates.append(terms)
-    inner = block.inner_rows(candidates[-1].memory)
-    y = block.y[inner]
-    first = 3 * len(y) // 4
+def fit_baseline(capture: Capture) -> Baseline:
+    """From the last rows of a capture whose x and y are `(n, d)`."""
+    capture = capture.cut(max(len(capture) - MAX_ROWS, 0), len(capture))
+    # A radio's nonlinearity is centred on zero. Only a column far from zero, such as a temperature, is moved.
+    average = capture.x.mean(axis=0)
+    centre = np.where(np.abs(average) > capture.x.std(axis=0), average, 0)
+    x_scale, y_scale = np.sqrt(power(capture.x - centre) + TINY), np.sqrt(capture.y.var(axis=0) + TINY)
+    x, y = real_columns((capture.x - centre) / x_scale), capture.y / y_scale
+    is_complex = np.iscomplexobj(capture.x) and np.iscomplexobj(y)
+    target = y if is_complex else real_columns(y)
 
-    def held_out_error(terms: Terms) -> float:
-        regressors = terms(block.x)[inner]
-        error = y[first:] - regressors[first:] @ least_squares(regressors[:first], y[:first])
-        return float(np.log(power(error) + TINY).mean()) + PREFERENCE_FOR_FEWER * np.log(terms.count)
+    most, longest = min(MAX_TERMS, len(x) // ROWS_PER_TERM), int(np.diff(capture.edges).max()) // 8
+    memory = min(LINEAR_MEMORY, longest, max(0, (most // (2 * x.shape[1]) - 1) // 2))
+    structure = dict.fromkeys([LINEAR, IMAGE][: 1 + is_complex], range(-memory, memory + 1))
+    linear = Polynomial(x, structure, peak_of(x, np.iscomplexobj(capture.x)), is_complex)
+    rows = np.flatnonzero(capture.inner_rows(memory))
+    strength = np.square(np.abs(linear(some := thin(rows, 4096))[:, 1:].conj().T @ target[some])).sum(axis=1)
+    main_lag = int(linear.regressors.lag[strength.argmax()])
+    polynomial = largest_polynomial(linear, main_lag, longest if memory else 0, most) or linear
 
-    terms = min(candidates, key=held_out_error)
-    regressors = terms(block.x)[inner]
-    coefficients = least_squares(regressors, y)
-    residual = real_columns(y - regressors @ coefficients)
-    covariance = residual.T @ residual / max(len(y) - terms.count, 1)
+    def fit(target: np.ndarray, inner: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The weights, and what they leave on the `inner` rows."""
+        rows = np.flatnonzero(inner)
+        is_choosing = (np.arange(len(rows)) * CHOOSING_BLOCKS / len(rows)) % 1 < CHOOSING_SHARE
+        equations = NormalEquations(polynomial, target, rows[~is_choosing])
+        weights = ridge_weights(polynomial, equations, target, rows[is_choosing], main_lag)
+        return weights, (target - predict(polynomial, weights, np.arange(len(x)))) * inner[:, None]
+
+    inner, sent = capture.inner_rows(polynomial.memory), complex_columns(x) if is_complex else x
+    weights, left = fit(target, inner)
+    near = range(-memory, memory + 1)
+    search = partial(
+        fit_long_filter, used=inner, edges=capture.edges, limit=MAX_LAG, near=near, most_taps=len(x) // ROWS_PER_TERM
+    )
+    # A short filter fitted to an oversampled x strains to predict the echoes, so the long one starts afresh.
+    if echoes := search(sent, left) and search(sent, target):
+        inner = inner & capture.inner_rows(int(np.abs(echoes.lags).max()))
+        weights, left = fit(target - echoes(sent), inner) if inner.sum() > len(polynomial) else (weights, left)
+    residual = real_columns(left[inner]) * np.repeat(y_scale, 1 + np.iscomplexobj(y))
+    covariance = residual.T @ residual / max(len(residual) - np.count_nonzero(weights[:, 0]), 1)
     # The ridge keeps a density defined when a column has no noise, or two columns share theirs.
-    return MemoryPolynomial(terms, coefficients, covariance + np.diag(1e-9 * np.diag(covariance) + TINY))
-
-
-def least_squares(regressors: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """Coefficients `(terms, d)`. Terms may be collinear, as the powers of a constant-envelope signal are."""
-    adjoint = regressors.conj().T
-    gram = adjoint @ regressors
-    norms = np.sqrt(gram.diagonal().real + TINY)[:, None]
-    return linalg.pinvh(gram / (norms * norms.T), rtol=1e-12) @ (adjoint @ targets / norms) / norms
-
-
-def _window(signal: np.ndarray, memory: int) -> list[np.ndarray]:
-    return [delayed(signal, lag) for lag in range(-memory, memory + 1)]
+    covariance += np.diag(1e-9 * np.diag(covariance) + TINY)
+    return Baseline(
+        centre, x_scale, y_scale, replace(polynomial, x=x[:0]), weights, echoes, covariance, np.iscomplexobj(y)
+    )

@@ -274,7 +274,7 @@ def _predict_with_baseline(test: Capture, train: Capture | None, rng: np.random.
         mean[rows] = baseline.mean(test.x)[rows]
         noise[rows] = baseline.draw_noise(len(mean[rows]), rng)
         log_prob[rows] = baseline.noise_log_prob(test.y[rows] - mean[rows])
-        memory = max(memory, baseline.terms.memory)
+        memory = max(memory, baseline.memory)
     return Prediction(mean, mean + noise, log_prob, (memory, min(memory, MAX_BASELINE_LEAD)))
 
 

@@ -78,7 +78,7 @@ class _Output:
         if not self.is_held:
             return _splines(self.carriers, y, self.spacing, stretches)
         # Blocks start at another row in each trajectory, so they are looked for afresh.
-        return _joined([track(self.carriers[rows, None], y[rows], self.oversampling) for rows in stretches])
+        return track(self.carriers[:, None], y, self.oversampling, _edges(stretches))
 
 
 @dataclass(frozen=True)
@@ -154,12 +154,11 @@ class _Design:
 
 
 def _splines(carriers: np.ndarray, y: np.ndarray, spacing: int, stretches: list[slice]) -> Track:
-    return _joined([fit_splines(carriers[rows, None], y[rows], spacing) for rows in stretches])
+    return fit_splines(carriers[:, None], y, spacing, _edges(stretches))
 
 
-def _joined(tracks: list[Track]) -> Track:
-    gains, residuals = zip(*((each.gains, each.residual) for each in tracks), strict=True)
-    return Track(np.vstack(gains), np.vstack(residuals), tracks[-1].spacing)
+def _edges(stretches: list[slice]) -> np.ndarray:
+    return np.array([0, *(rows.stop for rows in stretches)])
 
 
 def _receiver_terms(signal: np.ndarray) -> np.ndarray:

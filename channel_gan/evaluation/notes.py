@@ -53,7 +53,7 @@ def _repeated_share(y: np.ndarray) -> float:
 
 def loop_notes(model: ChannelModel, train: Capture) -> list[str]:
     """Where x is a loop, the test rows hold inputs that the model has seen. Only those that `fit` held out are new."""
-    pairs = Pairs.prepare(train.x, train.y, train.breaks) if len(train) >= MIN_ROWS else None
+    pairs = Pairs.prepare(train) if len(train) >= MIN_ROWS else None
     if not (pairs and pairs.loop):
         return []
     note = f"x repeats every {pairs.loop.period:,} rows, so the test rows hold inputs that the model was fitted on."

@@ -1,1 +1,1 @@
-"""The parts of a channel model. They use `keras.ops` alone, and their registered names are part of the file format."""
+"""Building blocks on `keras.ops`, which the parts of a link and the post's generator share."""

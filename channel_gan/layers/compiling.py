@@ -8,10 +8,15 @@ import numpy as np
 from keras import ops, tree
 
 
+def uncompiled(function: Callable[..., Any]) -> Callable[..., np.ndarray]:
+    """`function` of tensors, from arrays to NumPy."""
+    return lambda *arrays: ops.convert_to_numpy(function(*map(ops.convert_to_tensor, arrays)))
+
+
 def compile_once(function: Callable[..., Any], jit: bool = True) -> Callable[..., np.ndarray]:
     """`function`, from arrays or tensors to NumPy: a graph on TensorFlow, and as it is on the other backends."""
     if keras.backend.backend() != "tensorflow":
-        return lambda *arrays: ops.convert_to_numpy(function(*map(ops.convert_to_tensor, arrays)))
+        return uncompiled(function)
     import tensorflow as tf
 
     traced = tf.function(function, jit_compile=jit, autograph=False)

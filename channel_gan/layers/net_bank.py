@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from keras import ops
 
-from channel_gan.layers.base import Tensor
-from channel_gan.layers.part import Part
+from channel_gan.layers.base import Configured, Tensor
 
 NO_PARENT = -1
 
@@ -29,7 +28,7 @@ def gather_parents(columns: Tensor, parents: np.ndarray) -> Tensor:
     return gathered if present.all() else ops.multiply(gathered, present.astype("float32"))
 
 
-class NetBank(Part):
+class NetBank(Configured):
     """`nets` SiLU networks of the given layer `sizes`: (nets, sizes[0], n) to (nets, sizes[-1], n).
 
     A kernel's last column is its bias. The last layer starts at zero.

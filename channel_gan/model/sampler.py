@@ -17,7 +17,7 @@ MIN_TILE_ROWS = 256
 BLOCK_VALUES = 1 << 17
 # A short signal gets a block of its own size, since even unused tiles are copied.
 SMALL_TILES = 4
-EAGER_BLOCK = 1 << 14
+PIECE_VALUES = 1 << 14
 WORKERS = min(os.cpu_count() or 1, 8)
 
 
@@ -72,6 +72,17 @@ def plan_blocks(rows: int, width: int, memory: int, warm_up: int) -> Iterator[Bl
         start = block.stop
 
 
+def plan_pieces(rows: int, width: int, margin: int, context: int) -> Iterator[tuple[slice, slice]]:
+    """Equally long pieces that need no padding, each with those of its rows that have their `margin` and are new."""
+    size = min(rows, max(PIECE_VALUES // width, 8 * (margin + context)))
+    start = 0
+    while start < rows:
+        first = min(max(start - margin, 0), rows - size)
+        stop = rows if first + size == rows else first + size - margin
+        yield slice(first, first + size), slice(start - first, stop - first)
+        start = stop
+
+
 class NoiseStream:
     """One seeded stream of noise rows, handed out to overlapping blocks in order."""
 
@@ -80,16 +91,16 @@ class NoiseStream:
         self.rows, self.first = np.zeros((0, generator.noise_width), np.float32), 0
 
     def take(self, block: Block) -> tuple[np.ndarray, ...]:
-        """The block's tiles of noise and, if the channel drifts or has tones, their states at the start of each."""
+        """The block's tiles of noise and, for the parts that have one, their states at the start of each."""
         kept = self.rows[block.first - self.first :]
         fresh = self.rng.standard_normal((block.size - len(kept), kept.shape[1]), np.float32)
         self.rows, self.first = np.concatenate([kept, fresh]) if len(kept) else fresh, block.first
-        if not (oscillators := self.generator.oscillators()):
+        if not (parts := self.generator.stateful_parts()):
             return (block.cut(self.rows),)
         if not block.start:
             self.starts = [*map(ops.convert_to_numpy, self.generator.starting_states(self.rows[None, :1]))]
         firsts = block.first + block.step * np.arange(block.tiles)
-        states = (part.advance(start, firsts) for part, start in zip(oscillators, self.starts, strict=True))
+        states = (part.advance(start, firsts) for part, start in zip(parts, self.starts, strict=True))
         return block.cut(self.rows), *states
 
 
@@ -101,13 +112,6 @@ def padded_rows(read: Callable[[slice], np.ndarray], rows: int, first: int, stop
     table = np.tile(pad.astype(np.float32), (stop - first, 1))
     table[max(-first, 0) :][: len(inside)] = inside
     return table
-
-
-def apply_in_blocks(function: Callable[[Any], Any], padded: np.ndarray, reach: int) -> np.ndarray:
-    """A function of one sequence that consumes `reach` rows at each end, uncompiled: for work that is done once."""
-    starts = range(0, len(padded) - 2 * reach, EAGER_BLOCK)
-    blocks = (ops.convert_to_tensor(padded[None, start : start + EAGER_BLOCK + 2 * reach]) for start in starts)
-    return np.concatenate([ops.convert_to_numpy(function(block))[0] for block in blocks])
 
 
 def in_parallel(jobs: Iterable[Callable[[], np.ndarray]]) -> Iterator[np.ndarray]:

@@ -24,23 +24,23 @@ class GeneratorTask:
 
     statistics: tuple[str, ...]
 
-    def __init__(self, generator: keras.Model, discriminator: keras.Model, batch_size: int) -> None:
+    def __init__(
+        self,
+        generator: keras.Model,
+        discriminator: keras.Model,
+        batch_size: int,
+        train: Pair,
+        held_out: Pair,
+        rng: np.random.Generator,
+    ) -> None:
         self.generator, self.discriminator, self.batch_size = generator, discriminator, batch_size
         self.weights: Sequence[Any] = generator.weights
         self.noise_width = generator.inputs[1].shape[-1]
         self.optimisers = {network.name: self.optimiser() for network in (generator, discriminator)}
         for network in (generator, discriminator):
             self.optimisers[network.name].build(network.trainable_weights)
-        self.fresh_state = [(part, part.numpy()) for each in self.optimisers.values() for part in each.variables]
         self.draw = compile_once(lambda x, epsilon: generator([x, epsilon]))
         self.rounds = Rounds(self)
-
-    def start(self, networks: Sequence[keras.Model], train: Pair, held_out: Pair, rng: np.random.Generator) -> None:
-        """Begin a fit from the weights of a generator and a discriminator. What is compiled carries over."""
-        for own, given in zip((self.generator, self.discriminator), networks, strict=True):
-            own.set_weights(given.get_weights())
-        for variable, value in self.fresh_state:
-            variable.assign(value)
         self.tables = tuple(tf.constant(table) for table in train)
         self.cells = CellDistance(*held_out, rng)
         x = np.tile(held_out[0], (max(1, DISTANCE_DRAWS // len(held_out[0])), 1))

@@ -9,8 +9,7 @@ import numpy as np
 from keras import ops
 from keras.layers import Concatenate, Dense, Input, Lambda
 
-from channel_gan.layers.base import Tensor, register
-from channel_gan.layers.part import Part
+from channel_gan.layers.base import Configured, Tensor, register
 from channel_gan.layers.windows import window
 from channel_gan.post.sampling import sampling, to_uniform
 
@@ -52,30 +51,30 @@ def _initialisers(seed: int) -> Iterator[keras.Initializer]:
 
 
 @register
-class PostGenerator(Part):
+class PostGenerator(Configured):
     """`network` on each row of x with `memory` neighbours on each side: (batch, n + 2 memory, w) to (batch, n, d)."""
 
     noise_memory = 0
-    drift = None
+    time_varying = False
 
     def __init__(self, network: keras.Model, memory: int, **kwargs: Any) -> None:
         super().__init__({"network": network, "memory": memory}, **kwargs)
-        self.network, self.memory = network, memory
+        self.network, self.context = network, (memory, memory)
         self.noise_width = network.inputs[1].shape[-1]
 
     def call(self, x: Tensor, noise: Tensor) -> Tensor:
-        near = window(x, self.memory)
+        near = window(x, sum(self.context) + 1)
         y = self.network([ops.reshape(near, (-1, near.shape[-1])), ops.reshape(noise, (-1, self.noise_width))])
         return ops.reshape(y, (*ops.shape(noise)[:2], y.shape[-1]))
 
-    def oscillators(self) -> list:
+    def stateful_parts(self) -> list:
         return []
 
     def mean(self, x: Tensor) -> Tensor:
         """The average over fixed points that have a standard normal's first three moments exactly."""
         half = np.linalg.qr(np.random.default_rng(0).normal(size=(4 * max(self.noise_width, 16), self.noise_width)))[0]
         points = ops.convert_to_tensor(np.concatenate([half, -half]) * np.sqrt(len(half)), "float32")
-        zero = ops.zeros_like(window(x, self.memory)[..., :1])
+        zero = ops.zeros_like(window(x, sum(self.context) + 1)[..., :1])
         first = self.call(x, zero + points[0])
         total = ops.fori_loop(1, 2 * len(half), lambda index, total: total + self.call(x, zero + points[index]), first)
         return total / (2 * len(half))

@@ -125,11 +125,17 @@ class Trainer:
         batch_size: int | None,
         strategy: tf.distribute.Strategy | None,
         callbacks: Sequence[Callable[[Progress], None]],
+        build: Callable[[Any, Record], ChannelModel],
     ) -> None:
+        """`build` makes the model of a generator."""
+        self._build = build
         self.rng = np.random.default_rng(seed)
         self.budget, self.early_stop, self.batch_size, self.callbacks = epochs, early_stop, batch_size, callbacks
         self.strategy = strategy or tf.distribute.get_strategy()
         self.record, self.epoch = Record(), 0
+
+    def wrap(self, generator: Any) -> ChannelModel:
+        return self._build(generator, self.record)
 
     def replica_batch(self, default: int) -> int:
         """Each replica's share of the batch."""

@@ -67,8 +67,7 @@ def race_plain_loop(rounds: int = 100, batch: int = 256) -> None:
 
     rng = np.random.default_rng(0)
     x, y = rng.standard_normal((2, 100_000, 1), np.float32)
-    task = Gan(build_generator(), build_discriminator(), batch)
-    task.start((task.generator, task.discriminator), (x, y), (x[:1000], y[:1000]), rng)
+    task = Gan(build_generator(), build_discriminator(), batch, (x, y), (x[:1000], y[:1000]), rng)
 
     generator, discriminator = build_generator(), build_discriminator()
     discriminator.compile(

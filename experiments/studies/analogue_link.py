@@ -1,19 +1,16 @@
 """An autoencoder's latents as complex symbols, two latents to a symbol, over a channel whose rows are (I, Q, SNR)."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import keras
 import numpy as np
 from keras import ops
 
+from channel_gan import ChannelModel
 from channel_gan.layers.base import Tensor
 from experiments.running.progress import progress_bar
+from growth_ae import GrowthAutoencoder, Images
 from growth_ae.images import to_floats
-
-if TYPE_CHECKING:
-    from channel_gan.model.channel_model import ChannelModel
-    from growth_ae import GrowthAutoencoder, Images
 
 PEAK = 5.0  # On I and on Q, where the mean symbol power is 1.
 BATCH_SIZE = 32

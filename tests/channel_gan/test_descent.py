@@ -3,15 +3,15 @@
 import keras
 import numpy as np
 
-from channel_gan.learning.descents import build_descent
 from channel_gan.training.loop import Trainer
+from channel_gan.training.stages import build_descent
 from channel_gan.training.stopping import Schedule
 
 
 def test_a_stage_ends_closer_than_its_last_batches_could_bring_it(monkeypatch):
     targets = np.random.default_rng(0).standard_normal((300_000, 16), np.float32)
     centre = keras.Variable(np.ones((16, 1, 1), "float32"))
-    trainer = Trainer(0, None, True, 64, None, ())
+    trainer = Trainer(0, None, True, 64, None, (), None)
     task = build_descent(
         trainer,
         [centre],

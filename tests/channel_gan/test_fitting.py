@@ -6,16 +6,14 @@ from scipy.signal import lfilter
 
 import channel_gan
 from channel_gan import channels
+from channel_gan.dataset.capture import Capture
 from channel_gan.dataset.pairs import Pairs
 from channel_gan.dsp.correlation import autocorrelation
 from channel_gan.dsp.distances import ks_distance
+from channel_gan.dsp.least_squares import NormalEquations
 from channel_gan.dsp.signals import real_columns
-from channel_gan.learning.drift import find_drift
-from channel_gan.learning.envelope import learn_envelope
-from channel_gan.learning.memory import Reaches, find_memory
-from channel_gan.learning.regression import NormalEquations
-from channel_gan.learning.spectrum import learn_colour
-from channel_gan.learning.turning import follows_phase
+from channel_gan.link.memory import Memories, find_memory
+from channel_gan.link.parts.noise.polar import follows_phase
 from channel_gan.post.adversarial import Gan
 from channel_gan.training.stopping import Schedule, StoppingRule
 from experiments.benchmarks.hardware import amplifier_rows
@@ -46,7 +44,7 @@ def test_memory_distortion_and_noise_colour_are_learned(flow_memory_model, ampli
 
 def test_a_gain_that_sags_with_power_and_the_arc_of_phase_noise_are_learned(flow_long_memory_model, warming_link, rng):
     model, x = flow_long_memory_model, channels.draw_symbols(channels.square_qam(16), 20_000, rng)
-    assert model.generator.turned and 32 <= model.memory <= 256
+    assert "polar_noise" in model.parts and 32 <= model.memory <= 256
     truth = np.mean([warming_link(x, rng) for _ in range(200)], axis=0)
     # A steady gain is off by 0.05 on these symbols.
     assert np.std(model.mean(x) - truth) < 0.015
@@ -55,17 +53,15 @@ def test_a_gain_that_sags_with_power_and_the_arc_of_phase_noise_are_learned(flow
 
 
 @pytest.mark.parametrize(("is_complex", "duty"), [(False, 1), (True, 1), (True, 0.4)])
-def test_an_envelope_is_found_only_where_past_power_moves_the_gain(is_complex, duty, rng):
+def test_thermal_memory_is_found_only_where_past_power_moves_the_gain(is_complex, duty, rng, quick_fit):
     x = rng.normal(size=(40_000, 2)) @ [1, 1j * is_complex] * np.repeat(rng.random(100) < duty, 400)
     x = x if is_complex else x.real
     heat, unrelated = (lfilter([0.02], [1, -0.98], np.abs(each) ** 2 - np.var(x)) for each in (x, rng.permutation(x)))
-    found = []
-    for slow in (heat, unrelated):
-        pairs = Pairs.prepare(x, x * (1 - 0.2 * slow) + 0.01 * rng.normal(size=len(x)))
-        static = pairs.x @ np.linalg.lstsq(pairs.x, pairs.y)[0]
-        found.append(learn_envelope(pairs, static, 0, None))
-        assert learn_envelope(pairs, static, 0, memory=8) is None
-    assert 100 <= found[0].reach <= 512 and found[1] is None
+    warm, other = (x * (1 - 0.2 * slow) + 0.01 * rng.normal(size=len(x)) for slow in (heat, unrelated))
+    model = quick_fit(x, warm)
+    assert "thermal_memory" in model.parts and 100 <= model.memory <= 512 and not model.time_varying
+    assert np.std(model.mean(x) - warm) < 0.011
+    assert "thermal_memory" not in quick_fit(x, other, forbid=["common_gain", "fading"]).parts
 
 
 @pytest.mark.parametrize(
@@ -83,28 +79,28 @@ def test_only_noise_that_turns_with_the_signal_is_turned(make, follows, rng):
 
 def test_real_columns_that_fade_apart_are_not_taken_for_i_and_q(rng):
     x = rng.normal(size=(5000, 2))
-    assert not channel_gan.fit(x, x * rng.rayleigh(size=x.shape), epochs=1).generator.turned
+    assert "polar_noise" not in channel_gan.fit(x, x * rng.rayleigh(size=x.shape), epochs=1).parts
 
 
-def test_outputs_that_share_a_gain_are_drawn_together(rng):
+def test_outputs_that_share_a_gain_are_drawn_together(rng, part_of):
     x = rng.normal(size=(20_000, 3))
     model = channel_gan.fit(x, rng.normal(size=(len(x), 1)) * x + 0.2 * rng.normal(size=x.shape), epochs=900)
     probe = np.array([1.0, -1.0, 0.5])
     covariance = np.cov(model.sample(np.tile(probe, (50_000, 1)), seed=0).T)
     np.testing.assert_allclose(covariance, np.outer(probe, probe) + 0.04 * np.eye(3), atol=0.12)
-    assert model.generator.gains.loadings.shape[0] == 1
+    assert part_of(model, "shared_gains").loadings.shape[0] == 1
 
 
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("order", [np.asarray, np.sort])
-def test_independent_rows_show_no_memory_colour_or_drift(seed, order):
+def test_independent_rows_show_no_memory_colour_or_hidden_state(seed, order, quick_fit):
     rng = np.random.default_rng(seed)
     x = order(rng.normal(size=20_000))
-    pairs = Pairs.prepare(x, np.tanh(2 * x) + 0.1 * (1 + np.abs(x)) * rng.laplace(size=len(x)))
-    static = pairs.y_layout.standardise(np.tanh(2 * x)[:, None])
-    assert find_memory(pairs, None) == Reaches()
-    assert learn_colour(pairs, pairs.y - static, 0, rng) is None
-    assert find_drift(pairs, static, rng) is None
+    y = np.tanh(2 * x) + 0.1 * (1 + np.abs(x)) * rng.laplace(size=len(x))
+    assert find_memory(Pairs.prepare(Capture(x, y)), None) == Memories()
+    # Without its networks, the model takes noise that follows a sweep for bursts.
+    model = quick_fit(x, y, forbid=["noise_bursts"])
+    assert model.context == (0, 0) and not model.time_varying
 
 
 @pytest.mark.parametrize(
@@ -117,14 +113,18 @@ def test_independent_rows_show_no_memory_colour_or_drift(seed, order):
 )
 def test_memory_of_any_kind_is_found(respond, least, rng):
     x = rng.normal(size=20_000)
-    assert least <= find_memory(Pairs.prepare(x, respond(x) + 0.1 * rng.normal(size=len(x))), None).longest <= 2 * least
+    assert (
+        least
+        <= find_memory(Pairs.prepare(Capture(x, respond(x) + 0.1 * rng.normal(size=len(x)))), None).longest
+        <= 2 * least
+    )
 
 
 @pytest.mark.parametrize(("scale", "offset"), [(1e-6, 0), (1e6, 0), (1, 1e3), (1e-3, 1e6)])
 def test_units_do_not_reach_the_learner(fading_pairs, scale, offset):
     x, y = fading_pairs
-    pairs = Pairs.prepare(x, y * scale + offset)
-    np.testing.assert_allclose(pairs.y, Pairs.prepare(x, y).y, atol=1e-5)
+    pairs = Pairs.prepare(Capture(x, y * scale + offset))
+    np.testing.assert_allclose(pairs.y, Pairs.prepare(Capture(x, y)).y, atol=1e-5)
     np.testing.assert_allclose((pairs.y_layout.restore(pairs.y)[:, 0] - offset) / scale, y, atol=1e-5)
 
 
@@ -137,8 +137,8 @@ def test_least_squares_survives_huge_features_that_repeat_each_other(rng):
 
 def test_scaling_ignores_held_out_rows_and_windows_stop_at_breaks(fading_pairs):
     x, y = fading_pairs
-    pairs = Pairs.prepare(x, y, breaks=[500])
-    assert Pairs.prepare(x, np.where(pairs.is_held_out, 1e3, y)).y_layout == pairs.y_layout
+    pairs = Pairs.prepare(Capture(x, y, breaks=[500]))
+    assert Pairs.prepare(Capture(x, np.where(pairs.is_held_out, 1e3, y))).y_layout == pairs.y_layout
     assert np.setdiff1d(np.arange(len(x)), np.concatenate(pairs.rows(1))).tolist() == [0, 499, 500, len(x) - 1]
 
 
@@ -155,6 +155,12 @@ def test_scaling_ignores_held_out_rows_and_windows_stop_at_breaks(fading_pairs):
         (lambda x, y: {"x": x, "y": y, "method": "vae"}, "method must be"),
         (lambda x, y: {"x": x, "y": y, "memory": -1}, "memory must be"),
         (lambda x, y: {"x": x, "y": y, "memory": 10_000}, "too long"),
+        (lambda x, y: {"x": x}, "y is missing"),
+        (lambda x, y: {"x": Capture(x, y), "y": y}, "holds its own y"),
+        (lambda x, y: {"x": x, "y": y, "breaks": [-1]}, "breaks must be"),
+        (lambda x, y: {"x": x, "y": y, "forbid": ["drift"]}, "'drift'.*fading"),
+        (lambda x, y: {"x": x, "y": y, "forbid": "spurs", "force": ["spurs"]}, "both"),
+        (lambda x, y: {"x": x, "y": y, "force": ["spurs"], "method": "gan"}, "Only the flow"),
         (lambda x, y: {"x": x, "y": y, "epochs": 0}, "epochs must be"),
     ],
 )
@@ -227,3 +233,17 @@ def test_a_measured_amplifier(shared):
     x, y = amplifier_rows(shared, "DPA_200MHz", "test")
     assert 10 * np.log10(np.mean(np.abs(model.mean(x) - y) ** 2) / np.mean(np.abs(y) ** 2)) < -35.0
     assert not model.time_varying
+
+
+@pytest.mark.parametrize(("method", "epochs"), [("gan", 4000), ("wgan", 8000), ("mse", 1000)])
+def test_the_adversarial_methods_learn_noise_and_mse_does_not(method, epochs, rng):
+    x = channels.draw_symbols(channels.bpsk(), 20_000, rng)
+    y = channels.Awgn()(x, rng)
+
+    def distance(epochs):
+        model = channel_gan.fit(x, y, method, epochs=epochs, memory=0)
+        draws = {symbol: model.sample(np.full(20_000, symbol), seed=0) for symbol in (-1.0, 1.0)}
+        return max(ks_distance(draws[sent], lambda y, sent=sent: channels.Awgn().cdf(y, sent)) for sent in draws)
+
+    # A generator that ignores x scores 0.38 at best, and one without noise 0.5.
+    assert distance(epochs) > 0.3 if method == "mse" else distance(epochs) < 0.15 < 0.3 < distance(1)

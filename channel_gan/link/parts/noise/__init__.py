@@ -1,0 +1,1 @@
+"""What turns white Gaussian values into the noise of a link."""

@@ -1,0 +1,1 @@
+"""Multipath, and gains that change in time."""

@@ -1,0 +1,1 @@
+"""The amplifier and the modulator."""
