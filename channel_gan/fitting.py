@@ -112,8 +112,9 @@ def _warn_of_a_lag(pairs: Pairs) -> None:
     if strength.max(initial=0) > PLAIN_MATCH and np.abs(lags).min() > MAX_FILTER_MEMORY:
         lag = int(lags[strength.argmax()])
         warnings.warn(
-            f"y {'lags' if lag > 0 else 'leads'} x by {abs(lag):,} rows, so the two are not aligned. Distortion is learned "
-            f"only within {MAX_FILTER_MEMORY} rows, and echoes within {MAX_LAG:,}. Pass them through channel_gan.align first.",
+            f"y {'lags' if lag > 0 else 'leads'} x by {abs(lag):,} rows, so the two are not aligned. "
+            f"Distortion is learned only within {MAX_FILTER_MEMORY} rows, and echoes within {MAX_LAG:,}. "
+            "Pass them through channel_gan.align first.",
             stacklevel=3,
         )
 

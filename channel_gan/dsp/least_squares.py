@@ -35,8 +35,8 @@ def least_squares(design: np.ndarray, target: np.ndarray, ridge: float = 1e-10) 
 class NormalEquations:
     """Gathered once from a design too large to hold, and solved for any subset of its regressors.
 
-    A design may have `delays`: for each regressor, the one that it equals a row later, or -1. Runs of rows then cost far
-    less, since the product of two delayed regressors differs from that of their originals only at the ends of a run.
+    A design may have `delays`: for each regressor, the one that it equals a row later, or -1. Runs of rows then cost
+    little, since the product of two delayed regressors differs from their originals' only at the ends of a run.
     """
 
     def __init__(self, design: Design, target: np.ndarray, rows: np.ndarray) -> None:

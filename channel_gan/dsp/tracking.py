@@ -28,7 +28,7 @@ class Track:
     """Gains (n, modes) and what they leave of the target, which is zero on rows that were not `used`.
 
     The gains are cubic splines with knots `spacing` rows apart or, if `is_held`, constant on blocks of that length,
-    one of which starts `first` rows into each stretch. `is_blind` marks gaps too long for the gains to be known in them.
+    one of which starts `first` rows into each stretch. `is_blind` marks gaps too long to know the gains in.
     """
 
     gains: np.ndarray
@@ -141,7 +141,7 @@ def track(
 
     scores: dict[int, float] = {}
     *some, some_edges, some_used = leading(SELECTION_ROWS)
-    # Scattered rows are left out and predicted. Cross-validation by formula would fail where the error follows the signal.
+    # Scattered rows are left out and predicted. A formula for that fails where the error follows the signal.
     run = round(2 * oversampling) - 1
     is_probe = (
         some_used

@@ -30,7 +30,7 @@ class Step:
     """One chance for a part to join the chain.
 
     Attributes:
-        cost: The least gain that is worth having, in nats a row for each real output. Every chain has the parts that cost ALWAYS.
+        cost: The least gain that is worth having, in nats a row for each real output; or ALWAYS.
         then: The steps that estimate again whatever this part displaces or was blurring.
         needs_memory: It is skipped if rows are independent.
         is_refit: It only renews a part that is there, after a change to what that part acts on.

@@ -80,6 +80,8 @@ def main() -> None:
 @click.option("--epochs", type=click.IntRange(1), help="The most update rounds to take.")
 @click.option("--early-stop/--no-early-stop", default=True, help="Stop when held-out rows no longer improve.")
 @click.option("--batch-size", type=click.IntRange(1), help="Rows in each update.")
+@click.option("--forbid", multiple=True, metavar="PART", help="A part that the model must not have, such as spurs.")
+@click.option("--force-part", "forced", multiple=True, metavar="PART", help="A part that it must have.")
 @click.option(
     "--test-fraction",
     type=click.FloatRange(0, 1, min_open=True, max_open=True),
@@ -105,7 +107,7 @@ def fit(tx: Source, rx: Source, out: Path, test_fraction: float, no_align: bool,
     plan = _take_plan(options, recording.capture)
     with recording.named_in_errors():
         train, test = hold_out(recording.capture, fraction=test_fraction)
-        model = channel_fit.fit_with_progress(train, **options)
+        model = channel_fit.fit_with_progress(train, force=options.pop("forced"), **options)
     run = Run(out, recording, {"training_rows": len(train), "seed": options["seed"]})
     try:
         if model.record.interrupted:

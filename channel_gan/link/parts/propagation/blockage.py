@@ -27,7 +27,7 @@ FIRST_AVERAGE = 32
 
 @register
 class Blockage(Oscillators):
-    """Scales the signal by `levels[0]` for the `share` of the time that a Gaussian process is lowest, else `levels[1]`."""
+    """Scales the signal by `levels[1]`, but by `levels[0]` while a Gaussian process is in its lowest `share`."""
 
     kind, stage, is_hidden_state = "blockage", Stage.GAIN, True
 

@@ -51,7 +51,7 @@ class Clipping(Part):
         return replace(wave, signal=ops.clip(wave.signal + wave.noise, self.low, self.high), noise=0 * wave.noise)
 
     def invert(self, wave: Wave, noise: Tensor) -> tuple[Tensor, Tensor]:
-        """A value on a rail gets the least noise that would take it there, and its probability in place of a density."""
+        """A value on a rail gets the least noise that takes it there, and its probability in place of a density."""
         y = self.respond(wave).signal + noise
         side = ops.cast(y > self.high - ON_RAIL, "float32") - ops.cast(y < self.low + ON_RAIL, "float32")
         short = side * (y - wave.signal) / self.deviation

@@ -33,8 +33,8 @@ DITHER = 1e-2
 class Network(Part):
     """One network for each column of y, on a window of x clipped to ±`limit`.
 
-    `parents[k]` lists the window's columns that network k reads. For real signals `has_phase` is None. For complex ones,
-    columns are I/Q pairs, and those that it marks are turned back by the phase of the first parent, because
+    `parents[k]` lists the window's columns that network k reads. For real signals `has_phase` is None. For complex
+    ones, columns are I/Q pairs, and those that it marks are turned back by the phase of the first parent, because
     amplifiers treat every phase alike. The network also reads that phase, so it can learn what breaks the symmetry.
     """
 

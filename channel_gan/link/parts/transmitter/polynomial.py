@@ -67,7 +67,7 @@ def with_polynomial(draft: Draft, has_cross_terms: bool = True) -> Draft | None:
     near: NearResponse = draft[Filter.kind].evidence
     before, after = draft[Filter.kind].part.context
     pairs = draft.without(Filter.kind, MemoryPolynomial.kind).left
-    # Independent rows of several real columns may be I/Q pairs, or blocks. Terms in one column only mislead the network.
+    # Independent rows of several real columns may be I/Q pairs, or blocks. Terms in one column mislead the network.
     if not (
         near.memories.longest or pairs.are_complex or pairs.x.shape[1] == 1 or MemoryPolynomial.kind in draft.forced
     ):

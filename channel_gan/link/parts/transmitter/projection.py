@@ -1,8 +1,8 @@
 """Fits Wiener-Hammerstein branches of a given size by variable projection.
 
 The filters after the curves, and a plain linear path beside them, follow from the rest by least squares.
-Levenberg-Marquardt steps therefore move only the curves and the filters before them. SciPy's solver would need the whole
-Jacobian at once, and could not stop at a gain in nats.
+Levenberg-Marquardt steps therefore move only the curves and the filters before them. SciPy's solver would need the
+whole Jacobian at once, and could not stop at a gain in nats.
 """
 
 from collections.abc import Iterator
