@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy import ndimage
 
 from channel_gan.dataset.capture import Capture, clearance
 from channel_gan.dataset.input_range import InputRange
@@ -20,6 +21,8 @@ MIN_BLOCK_ROWS = 100
 MIN_LOOP_BLOCK_ROWS = 25
 EXCERPT_STRETCHES = 8
 RUN_ROWS = 100
+# A pause is this many rows below this share of the mean power. Its rows count this much when blocks are held out.
+SHORTEST_PAUSE, SILENT, PAUSE_WEIGHT = 32, 1e-3, 0.02
 # Least squares adds about an eighth to the noise at this many rows for each unknown.
 ROWS_PER_UNKNOWN = 8
 # A loop's repeats average the noise away, but its inputs count only once.
@@ -49,9 +52,9 @@ class Pairs:
         _check_sizes(x, y)
         loop = Loop.find(real_columns(x), edges)
         if loop and loop.can_spare_rows:
-            is_held_out = _held_out_blocks(loop.changes, MIN_LOOP_BLOCK_ROWS)[loop.positions]
+            is_held_out = _held_out_blocks(np.ones(loop.changes), MIN_LOOP_BLOCK_ROWS)[loop.positions]
         else:
-            is_held_out = _held_out_blocks(len(x), MIN_BLOCK_ROWS)
+            is_held_out = _held_out_blocks(_activity(x), MIN_BLOCK_ROWS)
         x_layout, y_layout = Layout.measure("x", x[~is_held_out]), Layout.measure("y", y[~is_held_out])
         tables = x_layout.standardise(real_columns(x)), y_layout.standardise(real_columns(y))
         return cls(*tables, x_layout, y_layout, InputRange.measure(x), is_held_out, np.ones(len(x), bool), edges, loop)
@@ -129,7 +132,13 @@ def _check_sizes(x: np.ndarray, y: np.ndarray) -> None:
             raise ValueError(f"{name} has {width} real columns, and the limit is {MAX_WIDTH}. Rows must be samples.")
 
 
-def _held_out_blocks(rows: int, least_rows: int) -> np.ndarray:
-    blocks = int(np.clip(HELD_OUT_SHARE * rows // least_rows, 1, MAX_HELD_OUT_BLOCKS))
-    position = (np.arange(rows) * (blocks / rows)) % 1
+def _activity(x: np.ndarray) -> np.ndarray:
+    """One where something is sent, and little in a pause. Evenly spaced blocks could all fall between packets."""
+    power = ndimage.maximum_filter1d(np.square(np.abs(x), dtype=float).reshape(len(x), -1).sum(axis=1), SHORTEST_PAUSE)
+    return np.where(power < SILENT * power.mean(), PAUSE_WEIGHT, 1.0)
+
+
+def _held_out_blocks(weights: np.ndarray, least_rows: int) -> np.ndarray:
+    blocks = int(np.clip(HELD_OUT_SHARE * weights.sum() // least_rows, 1, MAX_HELD_OUT_BLOCKS))
+    position = ((np.cumsum(weights) - weights) * (blocks / weights.sum())) % 1
     return np.abs(position - 0.5) < HELD_OUT_SHARE / 2

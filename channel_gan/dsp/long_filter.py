@@ -42,9 +42,12 @@ class LongFilter:
 
 
 def correlated_lags(
-    x: np.ndarray, y: np.ndarray, limit: int, widths: tuple[int, ...] = WIDTHS
+    x: np.ndarray, y: np.ndarray, limit: int, widths: tuple[int, ...] = WIDTHS, fitted: np.ndarray | tuple = ()
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The lags within `limit` at which y plainly follows x, and how far each stands above chance."""
+    """The lags within `limit` at which y plainly follows x, and how far each stands above chance.
+
+    Lags that were `fitted` already say nothing of chance, since least squares has emptied them.
+    """
     size = fft.next_fast_len(len(x) + limit)
     spectra = [fft.fft((each - each.mean(axis=0)).T, size) for each in (x, y)]
     spectra = [spectrum / np.sqrt(_smooth_power(spectrum, WHITENING_FLOOR)) for spectrum in spectra]
@@ -56,7 +59,9 @@ def correlated_lags(
     oversampling = np.mean(shape**2) / (np.mean(shape) ** 2 + 1e-300)
     freedom = x.shape[1] * y.shape[1] / (1 if np.iscomplexobj(x) else 2)
     # Echoes come late, so they seldom fill both sides. Fewer rows overlap at long lags, which only makes the bar safer.
-    chance = min(np.median(power[: limit + 1]), np.median(power[limit:])) * freedom / special.gammaincinv(freedom, 0.5)
+    sides = (power[side & ~np.isin(lags, fitted)] for side in (lags <= 0, lags >= 0))
+    median = min((np.median(side) for side in sides if len(side) > limit // 2), default=np.median(power))
+    chance = median * freedom / special.gammaincinv(freedom, 0.5)
     is_found = np.zeros(len(lags), bool)
     for width in widths:
         count = freedom * max(1, width / oversampling)
@@ -81,7 +86,7 @@ def fit_long_filter(
     for _ in range(MOST_ROUNDS if limit > 0 else 0):
         # A few strong taps would light up every wide average that they fall in, so they are fitted first.
         for widths in (WIDTHS[:1], WIDTHS):
-            more, strength = correlated_lags(x, left, limit, widths)
+            more, strength = correlated_lags(x, left, limit, widths, lags)
             if 0 < (is_new := ~np.isin(more, lags)).sum() < WIDTHS[1] * 4 and not found:
                 break
         more = more[is_new][np.argsort(-strength[is_new])[: max(0, most_taps // x.shape[1] - len(lags))]]
@@ -95,7 +100,7 @@ def fit_long_filter(
         before = float(np.mean(np.abs(left[is_known]) ** 2))
         longer, left = _solve(x, y, is_known, lags, before)
         # Any tap removes a little by chance.
-        if np.mean(np.abs(left[is_known]) ** 2) > before * (1 - WORTHWHILE - len(more) / is_known.sum()):
+        if np.mean(np.abs(left[is_known]) ** 2) > before * (1 - WORTHWHILE - len(more) / (is_known.sum() - len(lags))):
             break
         found = longer
     return found

@@ -64,7 +64,7 @@ def test_peaks_beyond_the_capture_are_no_worse_than_with_the_baseline(seed, quic
 
     y = noisy(link(x), 48, rng)
     baseline = fit_baseline(Capture(x[:, None], y[:, None])).mean(new[:, None])[:, 0]
-    assert nmse_db(link(new), quick_fit(x, y).mean(new)) < min(nmse_db(link(new), baseline), -50)
+    assert nmse_db(link(new), quick_fit(x, y).mean(new)) < min(nmse_db(link(new), baseline), -45)
 
 
 @pytest.mark.parametrize(

@@ -84,7 +84,7 @@ def propose_colour(draft: Draft, trainer: Trainer) -> Draft | None:
     best = losses[losses.mean(axis=1).argmin()]
     if not (is_gain(losses[0] - best) or Colour.kind in draft.forced):
         return None
-    order = next(order for order, loss in zip(orders[1:], losses[1:], strict=True) if not is_gain(loss - best, 1.0))
+    order = orders[1 + int(is_gain(losses[1:] - best, 1.0).argmin())]
     response = _short_response(covariance, order) * scale
     usable = _has_past(draft, min(len(response), pairs.longest_memory))
     undone = draft.adding_noise(Colour.of(response), unit * scale)[Colour.kind]

@@ -21,8 +21,6 @@ if TYPE_CHECKING:
 
 # A fit uses every training row, up to this many values of its regressors, but never fewer rows than this a weight.
 FITTED_VALUES, ROWS_PER_WEIGHT = 1 << 25, 100
-# The penalty on rough responses is full this far from the main tap. Nonlinear terms have shorter memories.
-LINEAR_KNEE, NONLINEAR_KNEE = 8, 2
 # Weights are dropped if together they give less than this share of the noise's power.
 IDLE = 2e-3
 
@@ -74,14 +72,13 @@ class PolynomialFit:
         is_linear, energy = each.order == 0, gram.diagonal().real
         if not self.polynomial.memory and is_linear.all():
             return self.equations.solve()
-        distance = np.abs(each.lag - centre) + np.abs(each.offset)
-        rough = roughness(distance, np.where(is_linear, LINEAR_KNEE, NONLINEAR_KNEE))
+        lags = np.where(each.lag < centre, -1, 1) * (np.abs(each.lag - centre) + np.abs(each.offset))
         family = np.where(is_linear, each.carrier, 0)
         groupings = [3 * each.lag + family, each.term * self.polynomial.channels + each.channel]
         # The constant is a group of its own.
         labels = [np.append(grouping.max() + 1, grouping) for grouping in groupings]
-        penalty = dither(noise) * energy * np.append(0, rough)
-        weights = most_probable(gram, self.equations.moments, noise, labels, penalty, np.append(0, distance))
+        penalty = dither(noise) * energy * np.append(0, roughness(lags, is_linear))
+        weights = most_probable(gram, self.equations.moments, noise, labels, penalty, np.append(0, lags))
         share = energy * np.square(np.abs(weights)).mean(axis=1) / (self.equations.rows * noise + 1e-30)
         weakest_first = np.argsort(share)
         weights[weakest_first[np.cumsum(share[weakest_first]) < IDLE]] = 0

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 NO_RAIL, ON_RAIL = 1e4, 1e-5
 # A rail holds at least this many values, and this many times as many as any of the next few values do.
 LEAST_ON_RAIL, PILE, NEIGHBOURS = 10, 3, 8
-FITTED_VALUES, MOST_TERMS, ROUNDS = 1 << 22, 200, 30
+FITTED_VALUES, MOST_TERMS, ROUNDS = 1 << 22, 200, 20
 
 
 @register
@@ -102,8 +102,10 @@ def _unclipped_residual(draft: Draft, side: np.ndarray, rng: np.random.Generator
     rows = thin(pairs.rows(polynomial.memory)[0], FITTED_VALUES // len(polynomial))
     design, y, sides = polynomial(rows), pairs.y[rows].astype(float), side[rows]
     gram, filled, deviation = design.conj().T @ design, y, draft.left.y[rows].std(axis=0)
-    for _ in range(ROUNDS):
-        weights = solve_normal(gram, design.conj().T @ pairs.natural(filled), 1e-7 * gram.diagonal().real)
+    is_linear = np.arange(len(gram)) < len(linear)
+    # Beyond a rail any curve would fit, so the search settles on a straight line before it may bend.
+    for ridge in [np.where(is_linear, 1e-7, 1e7)] * ROUNDS + [1e-7] * ROUNDS:
+        weights = solve_normal(gram, design.conj().T @ pairs.natural(filled), ridge * gram.diagonal().real)
         mean = real_columns(design @ weights)
         short = sides * (y - mean) / deviation
         beyond = np.exp(stats.norm.logpdf(short) - stats.norm.logsf(short))

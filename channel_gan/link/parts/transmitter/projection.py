@@ -16,7 +16,6 @@ from channel_gan.dataset.pairs import Pairs
 from channel_gan.dsp.least_squares import NormalEquations, chunks, predict, solve_normal
 from channel_gan.dsp.priors import dither, most_probable, roughness
 from channel_gan.link.memory import WindowDesign, Windows
-from channel_gan.link.parts.propagation.filter import LINEAR_KNEE, NONLINEAR_KNEE
 from channel_gan.link.parts.transmitter.curves import apply_curves, curve_terms, smooth_basis
 
 # In nats for each real output: a step that gains less ends the descent.
@@ -134,7 +133,7 @@ class Projection:
 
         lags = np.tile(np.repeat(_lags(branches.before), inputs), inner)
         gram = curvature[np.ix_(is_tap, is_tap)]
-        penalty = dither(self.power) * gram.diagonal() * roughness(lags, NONLINEAR_KNEE)
+        penalty = dither(self.power) * gram.diagonal() * roughness(lags, is_linear=False)
         moments = gram @ unknowns[is_tap] + slope[is_tap]
         step = most_probable(gram, moments[:, None], self.power, [lags], penalty, lags)[:, 0] - unknowns[is_tap]
         unknowns[is_tap] += step
@@ -153,7 +152,7 @@ class Projection:
         lags = [np.repeat(_lags(taps), taps.shape[1]) for taps in (self.taps, self.after)]
         gram, both = self.equations.gram, np.concatenate([[0], *lags])
         family = np.repeat([0, 1, 2], [1, *map(len, lags)])
-        penalty = dither(self.power) * gram.diagonal() * np.where(family == 2, 1, roughness(both, LINEAR_KNEE))
+        penalty = dither(self.power) * gram.diagonal() * np.where(family == 2, 1, roughness(both, is_linear=True))
         self.weights = most_probable(gram, self.equations.moments, self.power, [3 * both + family], penalty, both)
 
     def _at(self, unknowns: np.ndarray) -> Projection:
@@ -196,4 +195,4 @@ class Projection:
 
 def _lags(taps: np.ndarray) -> np.ndarray:
     """Of each tap from the strongest."""
-    return np.arange(len(taps)) - np.square(taps).sum(axis=(1, 2)).argmax()
+    return np.square(taps).sum(axis=(1, 2)).argmax() - np.arange(len(taps))
