@@ -10,6 +10,7 @@ from channel_gan.dataset.capture import Capture
 from channel_gan.fitting import METHODS, Interrupted, fit
 from channel_gan.model.channel_model import ChannelModel
 from channel_gan.model.loading import load
+from channel_gan.predistortion import Predistorter
 
 # Imported on first use, because their libraries take seconds to load and a saved model needs none of them.
 _STEPS = {
@@ -19,11 +20,12 @@ _STEPS = {
     "hold_out": "evaluation",
     "evaluate": "evaluation",
     "write_report": "report",
+    "predistort": "predistortion.designing",
     "export_onnx": "export",
     "export_saved_model": "export",
 }
 
-__all__ = ["METHODS", "Capture", "ChannelModel", "Interrupted", "fit", "load", *_STEPS]
+__all__ = ["METHODS", "Capture", "ChannelModel", "Interrupted", "Predistorter", "fit", "load", *_STEPS]
 
 
 def __getattr__(name: str) -> Any:

@@ -9,6 +9,7 @@ import click
 
 from experiments.cli.channel_inputs import Source, read_pair, refuse_overwriting, source_options
 from experiments.cli.channel_results import MODEL, REPORT, RESULTS, Run, explaining_failure_to_write
+from experiments.cli.predistort import predistort
 from experiments.running import channel_fit
 from experiments.running.command import Group
 from experiments.running.progress import progress_bar
@@ -224,3 +225,6 @@ def _prepare_output(out: Path, inputs: list[Path], marker: str | None = None) ->
     if marker and out.is_file():
         raise ValueError(f"{out} is a file, and a SavedModel is a folder. Give --out a new name.")
     prepare_folder(out.parent)
+
+
+main.add_command(predistort)
