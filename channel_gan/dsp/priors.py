@@ -21,6 +21,8 @@ MOST_NOISE = 1e-3
 LINEAR_KNEE, NONLINEAR_KNEE = 8, 2
 # The search for the prior starts as if a tap before the main one were this many times as far: links are causal.
 PRECURSOR = 4
+# A tap this large is an echo. The ripple that measured filters have is ten times smaller.
+ECHO = 0.03
 MOST_UPDATES = 20
 # After so many updates, a weight that the data set less than this share of, and do not ask for, is dropped.
 FULL_UPDATES, DEAD = 3, 1e-3
@@ -47,18 +49,21 @@ def most_probable(
     groupings: Sequence[np.ndarray],
     penalty: np.ndarray,
     lags: np.ndarray | int = 0,
+    is_path: np.ndarray | bool = False,
 ) -> np.ndarray:
     """Weights (k, outputs). Each of `groupings` labels the weights; a weight's variance has a factor for each label.
 
     Where the evidence has several peaks, the search finds the one nearest to a response that dies away with `lags`.
+    The `penalty` relents on a weight that `is_path` and proves large, or an echo would be smeared over many taps.
     """
     labels = cycle(np.unique(grouping, return_inverse=True)[1] for grouping in groupings)
     noise_power, energy = max(noise_power, 1e-12), gram.diagonal().real
     variance = np.ones(len(gram)) / (1 + np.maximum(lags, -PRECURSOR * np.asarray(lags))) ** 4
-    penalty, before = penalty + 10 * ROUNDING * energy, np.full(len(gram), np.inf)
+    before = np.full(len(gram), np.inf)
     live, weights = np.arange(len(gram)), np.zeros_like(moments, np.result_type(gram, moments))
     for update, label in enumerate(islice(labels, MOST_UPDATES)):
-        precision = noise_power / variance[live] + penalty[live]
+        relief = 1 + is_path * np.square(np.square(np.abs(weights)).mean(axis=1) / ECHO**2)
+        precision = noise_power / variance[live] + (penalty / relief + 10 * ROUNDING * energy)[live]
         upper = linalg.cholesky(gram[np.ix_(live, live)] + np.diag(precision), overwrite_a=True, check_finite=False)
         root = linalg.get_lapack_funcs("trtri", [upper])(upper)[0]
         weights[:] = 0

@@ -3,6 +3,7 @@
 `edges` are the first row of each unbroken stretch, then n. Nothing carries over from one stretch to the next.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from itertools import pairwise
@@ -16,7 +17,7 @@ from channel_gan.dsp.least_squares import solve_normal
 
 SELECTION_ROWS = 1 << 17
 MAX_SPACING = 1 << 13
-SPACING_STEP = 1.35
+SPACING_STEP, COARSE_STEP = 1.35, 3
 PROBED = 0.15
 BLOCK_VALUES = 1 << 21
 # A pause is this many rows below this share of the mean power.
@@ -42,11 +43,14 @@ class Track:
     duty: float = 1.0  # The regressors' mean power, over that on the rows that are not blind.
 
     @property
+    def knot_density(self) -> float:
+        """Free values of one gain for each row. A spline has about two more in each stretch than it has intervals."""
+        return 1 / self.spacing + (0 if self.is_held else 2 * (len(self.edges) - 2) / self.edges[-1])
+
+    @property
     def absorbed(self) -> float:
         """The share of white noise that the gains take for signal."""
-        # A spline has about two more free knots in each stretch than it has intervals.
-        density = 1 / self.spacing + (0 if self.is_held else 2 * (len(self.edges) - 2) / self.edges[-1])
-        return min(self.gains.shape[1] * density / self.residual.shape[1], 0.9)
+        return min(self.gains.shape[1] * self.knot_density / self.residual.shape[1], 0.9)
 
     @property
     def noise(self) -> np.ndarray:
@@ -76,7 +80,7 @@ class Track:
 
     def noise_density(self, regressor_power: float, frequencies: np.ndarray) -> np.ndarray:
         """The two-sided spectrum of the noise in a gain, at frequencies in cycles a row."""
-        level = self.noise_power * self.duty / regressor_power
+        level = self.noise_power * self.duty * self.knot_density * self.spacing / regressor_power
         if self.is_held:
             return np.full_like(frequencies, level)
         images = np.sinc(frequencies * self.spacing + np.arange(-2, 3)[:, None]) ** 8
@@ -139,7 +143,6 @@ def track(
     def leading(rows: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         return regressors[:rows], target[:rows], np.unique(np.minimum(edges, rows)), used[:rows]
 
-    scores: dict[int, float] = {}
     *some, some_edges, some_used = leading(SELECTION_ROWS)
     # Scattered rows are left out and predicted. A formula for that fails where the error follows the signal.
     run = round(2 * oversampling) - 1
@@ -147,22 +150,35 @@ def track(
         some_used
         & np.repeat(np.random.default_rng(0).random(len(some_used) // run + 1) < PROBED, run)[: len(some_used)]
     )
-    for spacing in spacings[spacings <= longest].tolist():
-        gains = fit_splines(some[0], some[1], spacing, some_edges, some_used & ~is_probe).gains
-        scores[spacing] = float(np.sum(np.abs(_left(some[0], some[1], gains, is_probe)) ** 2))
-        if scores[spacing] > 1.3 * min(scores.values()):
+    spacings = spacings[spacings <= longest].tolist()
+
+    @cache
+    def probed(index: int) -> float:
+        if not 0 <= index < len(spacings):
+            return np.inf
+        gains = fit_splines(some[0], some[1], spacings[index], some_edges, some_used & ~is_probe).gains
+        return float(np.sum(np.abs(_left(some[0], some[1], gains, is_probe)) ** 2))
+
+    start = 0
+    for index in range(COARSE_STEP, len(spacings), COARSE_STEP):
+        if probed(index) > 1.3 * probed(start := min(start, index, key=probed)):
             break
-    best = fit_splines(regressors, target, min(scores, key=scores.__getitem__), edges, used)
+    best = fit_splines(regressors, target, spacings[_downhill(probed, start)], edges, used)
+    longest_block = min(MAX_SPACING, int(np.diff(edges).max()) // 2)
     first_rows = leading(2 * SELECTION_ROWS)
-    for length, first in block_candidates(best.residual[: 2 * SELECTION_ROWS], best.spacing, shortest, MAX_SPACING):
+    for length, first in block_candidates(best.residual[: 2 * SELECTION_ROWS], best.spacing, shortest, longest_block):
         error = cache(
             lambda first, length=length: _fit_blocks(*first_rows[:2], length, first, *first_rows[2:]).noise_power
         )
-        while (better := min(first, first - 1, first + 1, key=error)) != first:
-            first = better
-        held = _fit_blocks(regressors, target, length, first, edges, used)
+        held = _fit_blocks(regressors, target, length, _downhill(error, first), edges, used)
         best = min(best, held, key=lambda tracked: tracked.score(oversampling))
     return _with_gaps(best, regressors)
+
+
+def _downhill(error: Callable[[int], float], place: int) -> int:
+    while (better := min(place, place - 1, place + 1, key=error)) != place:
+        place = better
+    return place
 
 
 def fit_splines(

@@ -78,7 +78,9 @@ class PolynomialFit:
         # The constant is a group of its own.
         labels = [np.append(grouping.max() + 1, grouping) for grouping in groupings]
         penalty = dither(noise) * energy * np.append(0, roughness(lags, is_linear))
-        weights = most_probable(gram, self.equations.moments, noise, labels, penalty, np.append(0, lags))
+        weights = most_probable(
+            gram, self.equations.moments, noise, labels, penalty, np.append(0, lags), np.append(False, is_linear)
+        )
         share = energy * np.square(np.abs(weights)).mean(axis=1) / (self.equations.rows * noise + 1e-30)
         weakest_first = np.argsort(share)
         weights[weakest_first[np.cumsum(share[weakest_first]) < IDLE]] = 0

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property, reduce
 
 import numpy as np
-from scipy import signal
+from scipy import ndimage, signal
 from threadpoolctl import threadpool_limits
 
 from channel_gan.dataset.pairs import Pairs, thin
@@ -17,6 +17,7 @@ MAX_MEMORY = 16
 # Taps searched, over all pairs of an input and an output.
 MAX_TAPS = 160
 MAX_PATHS = 24
+MARGIN_ROWS = 65
 SEARCH_VALUES = 1 << 23
 # Modes are corrected if they have at most this many taps for each output.
 MODE_ROUNDS, MAX_CORRECTED = 4, 200
@@ -127,8 +128,11 @@ class PathSearch:
 
     def _mend(self, modes: np.ndarray, tracked: Track) -> np.ndarray | None:
         """The modes without those whose gain is only noise, or else corrected by least squares on their gains."""
-        powers, rotation = np.linalg.eigh(tracked.seen.conj().T @ tracked.seen / len(tracked.seen))
-        fades = powers > min(2 * self.oversampling * tracked.noise_power / tracked.spacing, powers[-1] / 2)
+        # Gains beside a gap are mostly noise, so they are left out.
+        inner = tracked.gains[ndimage.minimum_filter1d(tracked.used, MARGIN_ROWS) & ~tracked.is_blind]
+        inner = inner if len(inner) > len(tracked.seen) / 4 else tracked.seen
+        powers, rotation = np.linalg.eigh(inner.conj().T @ inner / len(inner))
+        fades = powers > min(2 * self.oversampling * tracked.noise_power * tracked.knot_density, powers[-1] / 2)
         if not fades.all():
             return modes @ rotation.conj()[:, fades][:, ::-1] if fades.any() else None
         if (unknowns := len(modes) * modes.shape[2]) > MAX_CORRECTED:

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 # The gains are read at knots about half a fade apart. These are the averages tried, in knots on each side.
 WINDOWS = (5, 8, 12, 18, 27, 40, 60, 90, 135, 200)
+LEAST_AVERAGES = 16
 # A knot is predicted without its nearest neighbours, which share its fade.
 SAME_FADE = 2
 # In nats a knot. Fading alone has some long correlation, which gains less than this.
@@ -45,6 +46,8 @@ def propose_shadowing(draft: Draft, trainer: Trainer) -> Draft | None:
     steady = least_squares(paths.regressors[rows].reshape(-1, count), static)[:, 0]
     knots = np.arange(spacing // 2, len(tracked.gains), spacing)
     gains, is_trained = evidence.everywhere.gains[knots] + steady, tracked.used[knots] & ~tracked.is_blind[knots]
+    if is_trained.sum() < LEAST_AVERAGES * WINDOWS[0]:
+        return None
     is_shown = ~evidence.everywhere.is_blind[knots]
 
     def losses(windows: tuple[int, int], known: np.ndarray) -> np.ndarray:
@@ -56,7 +59,7 @@ def propose_shadowing(draft: Draft, trainer: Trainer) -> Draft | None:
         scores[0] -= 0 if Shadowing.kind in draft.forced else WORTHWHILE
         return candidates[scores.argmin()]
 
-    windows = [0, *(window for window in WINDOWS if 16 * window <= is_trained.sum())]
+    windows = [0, *(window for window in WINDOWS if LEAST_AVERAGES * window <= is_trained.sum())]
     _, for_phase = best([(0, window) for window in windows[: None if paths.search.is_complex else 1]])
     chosen = best([(window, for_phase) for window in windows])
     if chosen == (0, 0):
