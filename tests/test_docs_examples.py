@@ -82,3 +82,9 @@ def test_a_modem_trained_through_a_model_works_on_the_true_channel(model, amplif
     modem = run("modem.md", "train_modem")["modem"]
     messages = np.random.default_rng(0).integers(modem.code.messages, size=2000)
     assert np.mean(modem.decode(amplifier(modem.encode(messages), np.random.default_rng(1))) != messages) < 0.01
+
+
+def test_the_example_of_a_part_is_the_module_that_ships():
+    code = example("architecture.md", "PeriodicNoise")
+    assert code == (DOCS.parent / "channel_gan/link/parts/noise/periodic.py").read_text(encoding="utf-8")
+    assert len(code.splitlines()) < 60

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Protocol
 
 import keras
@@ -16,6 +17,9 @@ from channel_gan.training.loop import Replicas, Rounds
 
 LEARNING_RATE = 0.01
 STEPS_PER_CALL = 200
+SCALED_MESSAGES, COUNTED_MESSAGES = 2048, 20_000
+# Above this error rate, cross-entropy gains by merging codewords, which carries more information but can err more.
+COMMON_ERRORS = 0.2
 
 
 class Differentiable(Protocol):
@@ -57,17 +61,44 @@ def train_modem(
 
     Given a `codebook`, such as `code.square_qam()`, only the decoder is trained. Codewords are sent back to back, so a
     channel with memory mixes them as it would on the air. Callbacks get the steps done and the recent loss.
+    Where errors stay common, square QAM is tried too, as it is and as a start, and the modem that errs least is kept.
     """
     if steps < 1 or batch_size < 1:
         raise ValueError(f"steps and batch_size must be positive, but are {steps} and {batch_size}.")
     if codebook is not None and np.shape(codebook) != code.shape:
         raise ValueError(f"The codebook must have shape {code.shape}, but has {np.shape(codebook)}.")
+    strategy = strategy or tf.distribute.get_strategy()
+    train = partial(_train, channel, code, steps, batch_size, seed, strategy, callbacks)
+    if codebook is not None:
+        return train(codebook, learn_codebook=False)
+    modem = train(None, learn_codebook=True)
+    if _error_rate(modem, channel) < COMMON_ERRORS:
+        return modem
+    try:
+        qam = code.square_qam()
+    except ValueError:  # The code has none to compare with.
+        return modem
+    rivals = [train(qam, learn_codebook=is_learned) for is_learned in (True, False)]
+    return min(modem, *rivals, key=lambda each: _error_rate(each, channel))
+
+
+def _train(
+    channel: Differentiable,
+    code: Code,
+    steps: int,
+    batch_size: int,
+    seed: int,
+    strategy: tf.distribute.Strategy,
+    callbacks: Sequence[Callable[[int, float], None]],
+    codebook: np.ndarray | None,
+    learn_codebook: bool,
+) -> Modem:
     rng = np.random.default_rng(seed)
     start = code.random_codebook(rng) if codebook is None else np.asarray(codebook, "float32")
-    modem = Modem(code, *_received_scale(channel, start, rng), seed=seed)
+    _, y = _received(channel, start, SCALED_MESSAGES, rng)
+    modem = Modem(code, y.mean(axis=0).tolist(), np.where(y.std(axis=0) > 0, y.std(axis=0), 1).tolist(), seed=seed)
     modem.set_codebook(start)
-    strategy = strategy or tf.distribute.get_strategy()
-    task = _EndToEnd(modem, channel, -(-batch_size // strategy.num_replicas_in_sync), learn_codebook=codebook is None)
+    task = _EndToEnd(modem, channel, -(-batch_size // strategy.num_replicas_in_sync), learn_codebook)
     rounds = Rounds(task)  # type: ignore[arg-type]  # It needs no held-out distance.
     for done in range(0, steps, STEPS_PER_CALL):
         count = min(STEPS_PER_CALL, steps - done)
@@ -119,9 +150,17 @@ class _EndToEnd:
         return [loss, *tape.gradient(loss, variables)]
 
 
-def _received_scale(channel: Differentiable, codebook: np.ndarray, rng: np.random.Generator) -> tuple[list, list]:
-    """The mean and standard deviation of each real column of y, when random codewords are sent."""
-    x = rng.choice(codebook, 2048).reshape(-1, codebook.shape[2])
+def _received(
+    channel: Differentiable, codebook: np.ndarray, count: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Random messages, and the real columns of y when they are sent."""
+    messages = rng.integers(len(codebook), size=count)
+    x = codebook[messages].reshape(-1, codebook.shape[2])
     noise = rng.standard_normal((len(x), channel.noise_width), np.float32)
-    y = ops.convert_to_numpy(channel.generate(ops.convert_to_tensor(x), ops.convert_to_tensor(noise))).astype(float)
-    return y.mean(axis=0).tolist(), np.where(y.std(axis=0) > 0, y.std(axis=0), 1).tolist()
+    y = channel.generate(ops.convert_to_tensor(x, "float32"), ops.convert_to_tensor(noise))
+    return messages, ops.convert_to_numpy(y).astype(float)
+
+
+def _error_rate(modem: Modem, channel: Differentiable) -> float:
+    messages, y = _received(channel, modem.codebook, COUNTED_MESSAGES, np.random.default_rng(0))
+    return float(np.mean(modem.decode(y) != messages))

@@ -122,3 +122,19 @@ def test_unknown_messages_and_the_wrong_width_are_refused(modem):
         modem.encode([4])
     with pytest.raises(ValueError, match="2 real columns"):
         modem.decode(np.zeros(8))
+
+
+def test_a_modem_that_errs_often_is_no_worse_than_square_qam():
+    class Echo:
+        noise_width = 2
+
+        def generate(self, x, noise):
+            return x + 0.35 * keras.ops.roll(x, 1, axis=0) + 0.05 * noise
+
+    def link(x, rng):
+        return x + 0.35 * np.roll(x, 1) + 0.05 * rng.normal(size=(len(x), 2)) @ [1, 1j]
+
+    code = Code(InputRange((-3, -3), (3, 3), (3,)), messages=16, power=1.0)
+    # So few steps leave a random start with merged codewords.
+    learned, qam = (train_modem(Echo(), code, codebook=each, steps=60) for each in (None, code.square_qam()))
+    assert symbol_error_rate(learned, link).rate < symbol_error_rate(qam, link).rate + 0.01
