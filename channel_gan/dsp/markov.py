@@ -14,7 +14,7 @@ MOST_HALVINGS = 24
 
 def predict_states(log_densities: Any, shares: np.ndarray, renewal: float, xp: Any = np) -> Any:
     """p(state of row t | rows before t). Rows are joined two by two, so that Python loops only log n times."""
-    transition = ((1 - renewal) * np.eye(len(shares)) + renewal * shares).astype(shares.dtype)
+    transition = xp.array(((1 - renewal) * np.eye(len(shares)) + renewal * shares).astype(shares.dtype))
     densities, rows = xp.exp(log_densities - xp.max(log_densities, axis=-1, keepdims=True)), log_densities.shape[-2]
 
     def normalised(matrices: Any) -> Any:
@@ -23,7 +23,7 @@ def predict_states(log_densities: Any, shares: np.ndarray, renewal: float, xp: A
     def beliefs(steps: Any, halvings: int) -> Any:
         """(..., n, 1, states) before each of the steps, (..., n, states, states)."""
         if not halvings:
-            return 0 * steps[..., :1, :] + shares
+            return 0 * steps[..., :1, :] + xp.array(shares)
         padded = xp.concatenate([steps, steps[..., :1, :, :]], axis=-3)
         first, second = steps[..., 0::2, :, :], padded[..., 1::2, :, :]
         before = beliefs(normalised(xp.matmul(first, second)), halvings - 1)

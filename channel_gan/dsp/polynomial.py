@@ -48,9 +48,8 @@ def term_series(x: Any, terms: Sequence[Term], peak: np.ndarray, xp: Any = np) -
     """
     columns, margin = xp.swapaxes(x, -1, -2), max(abs(term.offset) for term in terms)
     parts = [columns] if len(peak) == x.shape[-1] else [columns[..., 0::2, :], columns[..., 1::2, :]]
-    level = (amplitude(parts[0], parts[1], xp) if parts[1:] else xp.abs(columns)) * (1 / peak)[:, None].astype(
-        "float32"
-    )
+    size = amplitude(parts[0], parts[1], xp) if parts[1:] else xp.abs(columns)
+    level = size * xp.array((1 / peak)[:, None].astype("float32"))
     powers = [xp.ones_like(level), xp.minimum(level, 1.0) + HEADROOM * xp.tanh(xp.maximum(level - 1, 0.0) / HEADROOM)]
     while len(powers) <= max(term.order for term in terms):
         powers.append(powers[-1] * powers[1])
@@ -59,9 +58,9 @@ def term_series(x: Any, terms: Sequence[Term], peak: np.ndarray, xp: Any = np) -
         return series[..., margin - lag : -(margin + lag) or None] if margin else series
 
     envelopes = xp.stack([delayed(powers[term.order], term.offset) for term in terms], axis=-3)
-    carriers = np.array([term.carrier for term in terms], "float32")[:, None, None]
+    carriers = xp.array(np.array([term.carrier for term in terms], "float32")[:, None, None])
     i, *q = (xp.expand_dims(delayed(part, 0), -3) for part in parts)
-    series = [(i * np.abs(carriers) + (1 - np.abs(carriers))) * envelopes, *(each * carriers * envelopes for each in q)]
+    series = [(i * xp.abs(carriers) + (1 - xp.abs(carriers))) * envelopes, *(each * carriers * envelopes for each in q)]
     return [xp.reshape(each, (*xp.shape(x)[:-2], len(terms) * len(peak), -1)) for each in series]
 
 

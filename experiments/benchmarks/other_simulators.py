@@ -1,4 +1,4 @@
-"""Links that Sionna and GNU Radio simulate. Each maps frames (count, n) to frames, with no noise, and fades each anew."""
+"""Links that Sionna and GNU Radio simulate. They map frames (count, n) to frames, each faded anew, without noise."""
 
 import subprocess
 import tempfile

@@ -60,7 +60,7 @@ def test_thermal_memory_is_found_only_where_past_power_moves_the_gain(is_complex
     warm, other = (x * (1 - 0.2 * slow) + 0.01 * rng.normal(size=len(x)) for slow in (heat, unrelated))
     model = quick_fit(x, warm)
     assert "thermal_memory" in model.parts and 100 <= model.memory <= 512 and not model.time_varying
-    assert np.std(model.mean(x) - warm) < 0.011
+    assert np.std((model.mean(x) - warm)[600:]) < 0.011  # The model starts cold, and this link does not.
     assert "thermal_memory" not in quick_fit(x, other, forbid=["common_gain", "fading"]).parts
 
 
@@ -151,7 +151,7 @@ def test_scaling_ignores_held_out_rows_and_windows_stop_at_breaks(fading_pairs):
         (lambda x, y: {"x": 0 * x + 0.1, "y": y}, "x is constant"),
         (lambda x, y: {"x": x, "y": 0 * y}, "y is constant"),
         (lambda x, y: {"x": x.astype(str), "y": y}, "numbers"),
-        (lambda x, y: {"x": x.reshape(-1, 2, 2), "y": y}, "shape"),
+        (lambda x, y: {"x": x.reshape(-1, 1, 1, 1), "y": y}, "shape"),
         (lambda x, y: {"x": x, "y": y, "method": "vae"}, "method must be"),
         (lambda x, y: {"x": x, "y": y, "memory": -1}, "memory must be"),
         (lambda x, y: {"x": x, "y": y, "memory": 10_000}, "too long"),
@@ -235,9 +235,9 @@ def test_a_measured_amplifier(shared):
     assert not model.time_varying
 
 
-@pytest.mark.parametrize(("method", "epochs"), [("gan", 4000), ("wgan", 8000), ("mse", 1000)])
+@pytest.mark.parametrize(("method", "epochs"), [("gan", 4000), ("wgan", None), ("mse", 1000)])
 def test_the_adversarial_methods_learn_noise_and_mse_does_not(method, epochs, rng):
-    x = channels.draw_symbols(channels.bpsk(), 20_000, rng)
+    x = channels.draw_symbols(channels.bpsk(), 100_000, rng)
     y = channels.Awgn()(x, rng)
 
     def distance(epochs):

@@ -26,9 +26,10 @@ for name in sys.argv[1:]:
         gradient = x.grad
     else:
         import jax
-        y, pull_back = jax.vjp(lambda x: model.generate(x, noise), jax.numpy.array(x))
-        (gradient,) = pull_back(jax.numpy.ones_like(y))
-    density = model.log_prob(x, y) if model.parts and not model.time_varying else 0 * y
+        total = lambda x: ((y := model.generate(x, noise)).sum(), y)
+        gradient, y = jax.jit(jax.grad(total, has_aux=True))(x)
+    log_prob = jax.jit(model.log_prob) if keras.backend.backend() == "jax" else model.log_prob
+    density = log_prob(x, y) if model.parts and not model.time_varying else 0 * y
     np.savez(name + "-other.npz", *map(keras.ops.convert_to_numpy, (y, gradient, density)))
 """
 
@@ -119,5 +120,5 @@ def test_other_backends_give_the_same_outputs_gradients_and_densities(request, t
     for name, (y, gradient, density) in expected.items():
         other_y, other_gradient, other_density = np.load(tmp_path / f"{name}-other.npz").values()
         assert error(other_y, y) < TOLERANCE, name
-        assert error(other_gradient, gradient) < 10 * TOLERANCE, name
+        assert np.abs(other_gradient - gradient).max() < 10 * TOLERANCE * np.sqrt(np.mean(gradient**2)), name
         assert np.abs(other_density - density).mean() < 1e-3, name

@@ -39,23 +39,26 @@ class Clipping(Part):
         self.low, self.high, self.deviation = np.array([low, high, deviation], "float32")
 
     def respond(self, wave: Wave) -> Wave:
+        low, high, deviation = map(ops.convert_to_tensor, (self.low, self.high, self.deviation))
+
         def excess(by: Tensor) -> Tensor:
             """What the noise adds, on average, to the part of the signal that lies beyond a rail."""
-            u = ops.minimum(ops.abs(by) / self.deviation, 6.0)
-            return (ops.exp(-u * u / 2 - HALF_LOG_TWO_PI) - u * _normal_cdf(-u)) * self.deviation
+            u = ops.minimum(ops.abs(by) / deviation, 6.0)
+            return (ops.exp(-u * u / 2 - HALF_LOG_TWO_PI) - u * _normal_cdf(-u)) * deviation
 
-        clipped = ops.clip(wave.signal, self.low, self.high)
-        return replace(wave, signal=clipped + excess(wave.signal - self.low) - excess(wave.signal - self.high))
+        clipped = ops.clip(wave.signal, low, high)
+        return replace(wave, signal=clipped + excess(wave.signal - low) - excess(wave.signal - high))
 
     def call(self, wave: Wave, noise: Tensor = None, state: Tensor = None) -> Wave:
         return replace(wave, signal=ops.clip(wave.signal + wave.noise, self.low, self.high), noise=0 * wave.noise)
 
     def invert(self, wave: Wave, noise: Tensor) -> tuple[Tensor, Tensor]:
         """A value on a rail gets the least noise that takes it there, and its probability in place of a density."""
+        low, high, deviation = map(ops.convert_to_tensor, (self.low, self.high, self.deviation))
         y = self.respond(wave).signal + noise
-        side = ops.cast(y > self.high - ON_RAIL, "float32") - ops.cast(y < self.low + ON_RAIL, "float32")
-        short = side * (y - wave.signal) / self.deviation
-        log_density = -ops.square(ops.relu(short)) / 2 - HALF_LOG_TWO_PI - np.log(self.deviation)
+        side = ops.cast(y > high - ON_RAIL, "float32") - ops.cast(y < low + ON_RAIL, "float32")
+        short = side * (y - wave.signal) / deviation
+        log_density = -ops.square(ops.relu(short)) / 2 - HALF_LOG_TWO_PI - ops.log(deviation)
         exchange = ops.abs(side) * (log_density - ops.log(_normal_cdf(-short) + 1e-7))
         return ops.where(short < 0, 0.0, y - wave.signal), ops.sum(exchange, axis=-1)
 
