@@ -168,7 +168,7 @@ def ridge_weights(
     is_aligned = ~is_linear & (each.offset == 0)
     sizes = [is_linear & (distance <= memory) for memory in (0, 2, 8, np.inf)]
     sizes += [size | (is_aligned & (distance <= memory)) for size, memory in zip(sizes, (0, 1, 2, 4), strict=True)]
-    sizes += [is_linear | is_aligned, sizes[-1] | (each.offset != 0), distance >= 0]
+    sizes += [is_linear | is_aligned, sizes[-1] | (each.offset != 0), distance >= 0, sizes[4] & (each.order <= 2)]
     energy = equations.gram.diagonal().real / equations.rows
     used = np.unique(np.pad(sizes, [(0, 0), (1, 0)], constant_values=True), axis=0)
     candidates = [equations.solve(size, ridge * energy) for size in used for ridge in RIDGES]

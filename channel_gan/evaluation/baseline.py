@@ -18,6 +18,9 @@ LINEAR_MEMORY = 32
 MAX_TERMS = 420
 MAX_ROWS = 60_000
 ROWS_PER_TERM = 5
+HEADROOM = 1.2  # The polynomial is followed this far past the peak before it begins to level off.
+# The share of the output that a main path explains at least.
+LEAST_PATH = 0.02
 # The share of rows, in so many blocks, on which the terms and the ridge are chosen.
 CHOOSING_SHARE, CHOOSING_BLOCKS = 0.15, 10
 
@@ -72,10 +75,12 @@ def fit_baseline(capture: Capture) -> Baseline:
     most, longest = min(MAX_TERMS, len(x) // ROWS_PER_TERM), int(np.diff(capture.edges).max()) // 8
     memory = min(LINEAR_MEMORY, longest, max(0, (most // (2 * x.shape[1]) - 1) // 2))
     structure = dict.fromkeys([LINEAR, IMAGE][: 1 + is_complex], range(-memory, memory + 1))
-    linear = Polynomial(x, structure, peak_of(x, np.iscomplexobj(capture.x)), is_complex)
+    linear = Polynomial(x, structure, HEADROOM * peak_of(x, np.iscomplexobj(capture.x)), is_complex)
     rows = np.flatnonzero(capture.inner_rows(memory))
     strength = np.square(np.abs(linear(some := thin(rows, 4096))[:, 1:].conj().T @ target[some])).sum(axis=1)
-    main_lag = int(linear.regressors.lag[strength.argmax()])
+    # A detector's output has no linear part, and so no main path.
+    has_path = strength.max() > LEAST_PATH * len(some) ** 2
+    main_lag = int(linear.regressors.lag[strength.argmax()]) if has_path else 0
     polynomial = largest_polynomial(linear, main_lag, longest if memory else 0, most) or linear
 
     def fit(target: np.ndarray, inner: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -22,6 +22,7 @@ UNRELATED_STRENGTH = 0.1  # Correlation between the amplitudes of y and of a dra
 MAX_PROBED_ROWS, MAX_PROBED_OUTPUTS = 60_000, 4
 RIDGE = 1e-6
 FEW_ROWS = 10  # About one peak of an oversampled signal.
+WILDEST_BASELINE = 5.0  # In mean errors of the model.
 NOISELESS_ERROR_LIMIT = 0.01  # RMS error over the signal's RMS, which is −40 dB.
 
 LINK_CHANGE = Rule("Gain, phase and timing", Topic.RESPONSE, "%", TOLERANCE, GROSS)
@@ -67,7 +68,10 @@ def check_noiseless(measured: Outcome, drawn: Outcome) -> Check:
 
 def check_against_baseline(measured: Outcome, baseline: Outcome) -> Check:
     """The model's error on the capture against the baseline's. Being better is no fault."""
-    gap = _share_removed(BASELINE, measured.residual, baseline.residual)
+    # A polynomial can be wild at a few peaks. That says nothing of the model, and would only widen the limit.
+    most = np.maximum(np.abs(measured.residual), WILDEST_BASELINE * np.abs(measured.residual).mean(axis=0))
+    tamed = baseline.residual * np.minimum(1, most / (np.abs(baseline.residual) + TINY))
+    gap = _share_removed(BASELINE, measured.residual, tamed)
     own, other = (np.abs(side.residual[:, gap.index[0]]) ** 2 for side in (measured, baseline))
     finding = (
         f"It misses part of the signal that can be predicted: its error{measured.in_column(gap.index[0])} is "

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 SCREENED_ROWS = 100_000
 ROUNDS = 4
+# A drop of under 2 dB is a wander, not a blockage.
+SHALLOWEST = 0.8
 # Rows averaged for a first guess at the two levels.
 FIRST_AVERAGE = 32
 
@@ -71,7 +73,7 @@ def propose_blockage(draft: Draft, trainer: Trainer) -> Draft | None:
         levels, shares = along[rows] @ weights / (energy[rows] @ weights), weights.sum(axis=0) / weights.sum()
         renewal = float(np.clip(switch_rate / (1 - shares @ shares + 1e-12), 1e-9, 1))
         left = np.square((y[rows] - (posterior @ levels)[:, None] * signal[rows])[trained[rows]]).mean()
-        if left > 2 * smooth_noise and Blockage.kind not in draft.forced:
+        if (left > 2 * smooth_noise or abs(levels[0]) > SHALLOWEST * levels[1]) and Blockage.kind not in draft.forced:
             return None
     is_clear = infer_states(densities(slice(None), pairs.usable), shares, renewal)[0][:, 1] > 0.5
     jumps = np.count_nonzero(np.diff(is_clear) & trained[1:] & pairs.inner(1, 0)[1:])
