@@ -116,10 +116,10 @@ class Draft:
         return undone[-1] if undone else self.left.y
 
     def charges(self, rows: np.ndarray) -> np.ndarray:
-        charges = (
-            each.charge if isinstance(each.charge, float) else each.charge[rows] for each in self.findings.values()
-        )
-        return sum(charges, np.zeros(len(rows)))
+        total = np.zeros(len(rows))
+        for finding in self.findings.values():
+            total += finding.charge if isinstance(finding.charge, float) else finding.charge[rows]
+        return total
 
     def losses(self, rows: np.ndarray) -> np.ndarray:
         """Each row's negative log-likelihood, in nats. Until the noise has a model, only its size counts."""
